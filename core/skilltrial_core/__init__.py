@@ -1,0 +1,1 @@
+"""The pure half of skilltrial: from a bundle of observations to verdicts and pages."""

@@ -1,0 +1,3 @@
+from skilltrial.cli import main
+
+main()

@@ -1,0 +1,131 @@
+"""One case, in two halves: the `Task`, which the agent may see, and the `Grading`, which it may not.
+
+Every importer makes this type.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from attrs import frozen
+
+from skilltrial.tree import Tree, digest_of
+from skilltrial_core.bundle import Check, Run
+
+ANY_HOST = "*"
+
+
+@frozen
+class SkillFiles:
+    """One version of a skill as an agent gets it: with `SKILL.md` at its top, and without its evals.
+
+    The name is safe as a folder's name and as a slash command, and is the same on every arm.
+    """
+
+    name: str
+    tree: Tree
+
+
+@frozen
+class Environment:
+    """Where the agent works. With neither `image` nor `build`, in the run's image."""
+
+    image: str | None = None
+    build: Tree | None = None  # a build context, with `Dockerfile` at its top
+    workspace: str | None = "/workspace"  # None: the image's own working directory
+    variables: tuple[tuple[str, str], ...] = ()
+    root: bool = False  # needs --allow-root
+    hosts: tuple[str, ...] = ()  # `host`, `host:port` or `*.domain`; ANY_HOST needs --allow-network
+    cpus: float | None = None
+    memory_mb: int | None = None
+    build_timeout: float | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest_of(
+            [self.image, self.build.digest if self.build else None, self.workspace, self.variables],
+            [self.root, self.hosts, self.cpus, self.memory_mb],
+        )
+
+
+@frozen
+class Task:
+    turns: tuple[str, ...]  # what the user says; most cases have one
+    fixture: Tree = Tree()
+    environment: Environment = Environment()
+    companions: tuple[SkillFiles, ...] = ()  # mounted on every arm
+    timeout: float | None = None
+    max_turns: int | None = None  # of the agent's own loop
+
+    @property
+    def prompt(self) -> str:
+        """All the user's turns, for a reader."""
+        if len(self.turns) == 1:
+            return self.turns[0]
+        return "\n\n".join(f"[turn {n}]\n{turn}" for n, turn in enumerate(self.turns, 1))
+
+    @property
+    def digest(self) -> str:
+        companions = [(skill.name, skill.tree.digest) for skill in self.companions]
+        return digest_of(
+            self.turns, self.fixture.digest, self.environment.digest, companions, self.timeout, self.max_turns
+        )
+
+
+@frozen
+class Script:
+    """A verifier or a reference solution: a folder, and the file in it to run."""
+
+    tree: Tree
+    entry: str
+    place: str | None = None  # where the format says the folder lies, such as /tests
+    rewards: str | None = None  # a folder whose reward.json or reward.txt decides, in place of the exit code
+    timeout: float | None = None
+    variables: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.tree.digest, self.entry, self.place, self.rewards, self.timeout, self.variables)
+
+
+class Grader(Protocol):
+    """A part of the verifier that needs no script, such as a pattern that the answer must match."""
+
+    @property
+    def digest(self) -> str: ...
+
+    def check(self, run: Run, read: Callable[[str], bytes | None]) -> Check:
+        """`read` gives a file of the finished workspace by its relative path, or None."""
+
+
+@frozen
+class Grading:
+    rubric: tuple[str, ...] = ()
+    expected: str | None = None  # a description of a good result, for the judge
+    verifier: Script | None = None
+    graders: tuple[Grader, ...] = ()
+    hard_assertion: str | None = None  # shell source
+    solution: Script | None = None
+
+    @property
+    def has_verifier(self) -> bool:
+        return self.verifier is not None or bool(self.graders)
+
+    @property
+    def checks_digest(self) -> str:
+        graders = [grader.digest for grader in self.graders]
+        return digest_of(self.verifier and self.verifier.digest, graders, self.hard_assertion)
+
+
+@frozen
+class Case:
+    name: str  # safe as a file's name, and unique within its skill or suite
+    origin: str  # the file that it was read from, for messages
+    task: Task
+    grading: Grading
+    notes: tuple[str, ...] = ()  # what its format said that is not honoured, and other warnings
+
+    @property
+    def digest(self) -> str:
+        return digest_of(
+            self.task.digest, self.grading.checks_digest, self.grading.rubric, self.grading.expected
+        )

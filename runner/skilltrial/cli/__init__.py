@@ -1,0 +1,79 @@
+"""The command line. A command's module imports its machinery only when it runs, so that help is quick."""
+
+import importlib
+import os
+import sys
+import traceback
+from typing import NoReturn
+
+import click
+
+from skilltrial import __version__, terminal
+from skilltrial.errors import Exit, SandboxError, Stopped, UserError
+
+# Each name is a module of this package that holds a `command`.
+COMMANDS = (
+    "run",
+    "list",
+    "check",
+    "init",
+    "doctor",
+    "eval",
+    "rank",
+    "sign",
+    "triggers",
+    "calibrate",
+    "regrade",
+    "render",
+    "merge",
+    "clean",
+    "ci",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}_command").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="skilltrial")
+def skilltrial() -> None:
+    """Does an agent skill help, and did your edit break it?
+
+    \b
+    Example:
+      skilltrial run axi-review
+    """
+
+
+def _fail(message: str, status: Exit) -> NoReturn:
+    terminal.say(f"error: {terminal.one_line(message)}")
+    sys.exit(status)
+
+
+def main() -> NoReturn:
+    """A command returns its exit status, or None for 0."""
+    try:
+        sys.exit(skilltrial.main(prog_name="skilltrial", standalone_mode=False) or Exit.PASSED)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(Exit.USAGE)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted", Exit.INTERRUPTED)
+    except (UserError, SandboxError) as error:
+        _fail(str(error), Exit.USAGE)
+    except Stopped as error:
+        _fail(str(error), Exit.INCONCLUSIVE)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), Exit.USAGE)
+    except Exception as error:
+        if os.environ.get("SKILLTRIAL_DEBUG"):
+            traceback.print_exc()
+        _fail(f"a fault in skilltrial: {error!r}; SKILLTRIAL_DEBUG=1 shows where", Exit.FAULT)

@@ -1,0 +1,57 @@
+"""Every size limit. Input past one is refused; output past one is cut, and the cut is marked."""
+
+KB = 1024
+MB = 1024 * KB
+
+SKILL_BYTES = 100 * MB
+SKILL_FILES = 10_000
+FIXTURE_BYTES = 100 * MB
+FIXTURE_FILES = 20_000
+DOCUMENT_BYTES = 5 * MB  # one SKILL.md, case.md, evals.json or the like
+NESTING = 50  # of YAML and JSON
+
+ANSWER_BYTES = 64 * KB  # in bundles and for the judge
+VERIFIER_ANSWER_BYTES = 8 * MB  # in $ANSWER
+STEP_BYTES = 8 * KB
+TRANSCRIPT_BYTES = 128 * KB
+CHECK_OUTPUT_BYTES = 16 * KB
+CHANGES_BYTES = 64 * KB  # all the diffs of one trial
+SKILL_DIFF_BYTES = 256 * KB
+SNAPSHOT_BYTES = 32 * MB  # the changed files that are kept for regrading
+LINE_BYTES = 16 * MB  # one line of an agent's stream
+REQUEST_BYTES = 32 * MB  # one model call
+
+
+def cut_mark(dropped: int) -> str:
+    return f"\n[... {dropped:,} bytes cut ...]\n"
+
+
+class Capture:
+    """Keeps the start and the end of a stream of any length."""
+
+    def __init__(self, limit: int) -> None:
+        self._half = limit // 2
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._size = 0
+
+    def write(self, chunk: bytes) -> None:
+        self._size += len(chunk)
+        room = self._half - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        del self._tail[: max(0, len(self._tail) - self._half)]
+
+    def value(self) -> bytes:
+        dropped = self._size - len(self._head) - len(self._tail)
+        return bytes(self._head + (cut_mark(dropped).encode() if dropped else b"") + self._tail)
+
+    def text(self) -> str:
+        return self.value().decode(errors="replace")
+
+
+def cap(text: str, limit: int) -> str:
+    """The text as valid UTF-8 of about `limit` bytes at most."""
+    capture = Capture(limit)
+    capture.write(text.encode(errors="replace"))
+    return capture.text()

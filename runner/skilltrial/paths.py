@@ -1,0 +1,18 @@
+"""Where the package's own data and the user's cache lie."""
+
+import os
+from pathlib import Path
+
+
+def data(name: str) -> Path:
+    """The `images` or `suites` folder: beside the code in a wheel, else at the checkout's root."""
+    package = Path(__file__).resolve().parent
+    installed = package / "_data" / name
+    return installed if installed.is_dir() else package.parents[1] / name
+
+
+def cache() -> Path:
+    """For downloads that all repositories share: agents' binaries and the local model."""
+    import platformdirs
+
+    return Path(os.environ.get("SKILLTRIAL_CACHE") or platformdirs.user_cache_dir("skilltrial"))

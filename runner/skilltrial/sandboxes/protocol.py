@@ -1,0 +1,136 @@
+"""What every sandbox offers. It moves trees and streams, never host paths.
+
+A method raises `SandboxError` when the sandbox itself fails, and `Stopped` after `cancel`. A command that
+fails is a value.
+"""
+
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from attrs import field, frozen
+
+from skilltrial.case import Environment, SkillFiles
+from skilltrial.tree import Tree
+
+Sink = Callable[[bytes], None]
+
+
+@frozen
+class Image:
+    """An environment, ready to start. `name` is for people, and `id` changes when the content does."""
+
+    name: str | None
+    id: str
+    workspace: str
+
+
+@frozen
+class BoxSpec:
+    image: Image
+    environment: Environment
+    skills: tuple[SkillFiles, ...] = ()  # mounted read-only
+    runtime: str | None = None  # an agent's binary to bring in: a name in images/runtimes.toml
+    lifetime: float = 3600  # seconds after which it ends by itself, whatever became of the runner
+
+
+@frozen
+class Command:
+    """Runs in the workspace, with the image's variables, HOME and `variables`; nothing of the host's."""
+
+    argv: Sequence[str]
+    seconds_left: Callable[[], float]  # asked again and again, since waiting on the gateway adds time
+    stdin: bytes = b""
+    variables: Mapping[str, str] = field(factory=dict)
+    stdout: Sink | None = None
+    stderr: Sink | None = None
+    # A grader's command. Its shell, its PATH and its HOME hold nothing that the agent could have written.
+    trusted: bool = False
+
+
+@frozen
+class Finished:
+    """The command's own process has ended, though a child may still hold its output open."""
+
+    status: int  # 128 + n after signal n
+    timed_out: bool = False
+    out_of_memory: bool = False  # the kernel killed some process for memory while it ran
+    disk_full: bool = False
+
+
+@frozen
+class Delta:
+    """How the workspace differs from its `mark`. Putting `written` and removing `deleted` replays it."""
+
+    written: Tree = Tree()
+    added: tuple[str, ...] = ()  # of `written` and `omitted`, the paths that are new
+    deleted: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()  # written too, but past the size limit
+    outside: bool = False  # the agent could write beyond the workspace and its home, so a replay may differ
+
+
+class Box(Protocol):
+    """One arm trial's container. Paths are as a command in it sees them."""
+
+    @property
+    def workspace(self) -> str: ...
+
+    @property
+    def home(self) -> str: ...
+
+    def skill_dir(self, name: str) -> str: ...
+
+    def runtime(self) -> str:
+        """The path of the binary that `BoxSpec.runtime` asked for."""
+
+    def put(self, tree: Tree, folder: str) -> None: ...
+
+    def remove(self, paths: Sequence[str]) -> None: ...
+
+    def read(self, path: str, limit: int) -> bytes | None:
+        """The start of a regular file, or None if there is none to read."""
+
+    def listen(self, serve: Callable[[socket.socket], None]) -> str:
+        """Open a port on the box's loopback and give its `http://` URL.
+
+        Each connection to it is served in the runner, on a thread of its own.
+        """
+
+    def run(self, command: Command) -> Finished: ...
+
+    def mark(self) -> None:
+        """Remember the workspace as it is now."""
+
+    def stop_agent(self) -> None:
+        """Kill every process that was started so far, wait until they are gone, and close the ports."""
+
+    def changes(self) -> Delta: ...
+
+    def clean_folder(self, place: str | None = None) -> str:
+        """An empty folder outside the workspace: a new one, or `place` with all that it held removed."""
+
+
+class Sandbox(Protocol):
+    """Safe to call from many threads."""
+
+    @property
+    def name(self) -> str: ...
+
+    def jobs(self) -> int:
+        """How many trials the engine has room for."""
+
+    def image(self, environment: Environment, *, without: Sequence[str] = ()) -> Image:
+        """Find or build it, less any copy of the skills named in `without`. Raises `UserError`."""
+
+    def prepare(self, runtime: str | None) -> None:
+        """Before the first `open`: fetch what boxes need, and sweep up after dead runs. Raises `UserError`."""
+
+    def open(self, spec: BoxSpec) -> AbstractContextManager[Box]:
+        """Leaving the context does not wait for the removal."""
+
+    def cancel(self) -> None:
+        """End every box now, and refuse new ones."""
+
+    def close(self) -> None:
+        """Wait until nothing of this run is left."""

@@ -1,0 +1,1 @@
+"""What is read from a repository: skills, their earlier versions, cases and suites."""

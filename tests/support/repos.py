@@ -1,0 +1,66 @@
+"""Throw-away git repositories of skills, and the command line run in them."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+
+
+def skill_md(name, body):
+    return f"---\nname: {name}\ndescription: A skill for tests.\n---\n{body}\n"
+
+
+def environment(**extra):
+    """The tests' own environment, less what tells skilltrial that it runs in CI."""
+    kept = {k: v for k, v in os.environ.items() if k != "CI" and not k.startswith("GITHUB_")}
+    return kept | extra
+
+
+class Repo:
+    def __init__(self, root: Path, *, init=True):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+        if init:
+            self.git("init", "-q", "-b", "main")
+
+    def git(self, *args):
+        return subprocess.run([*GIT, *args], cwd=self.root, check=True, capture_output=True, text=True).stdout
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return self
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "change")
+        return self
+
+    def start(self, *args, env=None):
+        return subprocess.Popen(
+            [sys.executable, "-m", "skilltrial", *map(str, args)],
+            cwd=self.root,
+            env=environment(**(env or {})),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def cli(self, *args, env=None, timeout=600):
+        with self.start(*args, env=env) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                raise
+        return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    def report(self, name):
+        """A JSON file of the reports folder."""
+        return json.loads((self.root / "tests/.reports" / name).read_text())
