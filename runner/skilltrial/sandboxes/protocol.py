@@ -124,7 +124,7 @@ class Sandbox(Protocol):
         """Find or build it, less any copy of the skills named in `without`. Raises `UserError`."""
 
     def prepare(self, runtime: str | None) -> None:
-        """Before the first `open`: fetch what boxes need, and sweep up after dead runs. Raises `UserError`."""
+        """Before `open`: fetch what boxes need, and sweep up after dead runs. Raises `UserError`."""
 
     def open(self, spec: BoxSpec) -> AbstractContextManager[Box]:
         """Leaving the context does not wait for the removal."""
