@@ -1,0 +1,85 @@
+"""The user's own agent: a shell command that reads the prompt and prints the answer."""
+
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from skilltrial import limits
+from skilltrial.agents import process
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.agents.transcript import Transcript
+from skilltrial.case import SkillFiles
+from skilltrial.errors import UserError
+from skilltrial.sandboxes.protocol import Box, Command
+from skilltrial.tree import digest_of
+from skilltrial_core.bundle import Ending, StepKind
+
+if TYPE_CHECKING:
+    from skilltrial.gateway import Session
+
+
+@frozen
+class CommandAgent:
+    command: str
+
+    name = "command"
+    version = None
+    runtime = None
+
+    @property
+    def identity(self) -> str:
+        return digest_of(self.name, self.command)
+
+    def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
+        return skill
+
+    def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt:
+        variables = _variables(box, assignment, session)
+        readable = "SKILL_DIR" in variables and box.read(f"{variables['SKILL_DIR']}/SKILL.md", 1) is not None
+        transcript = Transcript()
+        ending, answer, error = Ending.FINISHED, "", None
+        for number, turn in enumerate(assignment.task.turns, 1):
+            stdout, stderr = limits.Capture(limits.VERIFIER_ANSWER_BYTES), limits.Capture(limits.STEP_BYTES)
+            finished = box.run(
+                Command(
+                    ["sh", "-c", self.command],
+                    assignment.seconds_left,
+                    stdin=turn.encode(errors="replace"),
+                    variables={**variables, "TURN": str(number)},
+                    stdout=stdout.write,
+                    stderr=stderr.write,
+                )
+            )
+            answer = stdout.text()
+            transcript.add(StepKind.USER, turn)
+            transcript.log(stderr.text())
+            transcript.add(StepKind.ASSISTANT, answer)
+            if limit := process.exhausted(finished):
+                ending = limit
+                break
+            if finished.status != 0:
+                ending, error = Ending.ERROR, process.exit_cause("the command", finished, stderr.text())
+                break
+        return Attempt(ending, answer, transcript.steps(), error, readable)
+
+
+def _variables(box: Box, assignment: Assignment, session: "Session | None") -> dict[str, str]:
+    variables = {**assignment.variables, "TRIAL": str(assignment.number)}
+    # Whatever --agent-env passes, the control has no skill.
+    variables.pop("SKILL_DIR", None)
+    if assignment.skill:
+        variables["SKILL_DIR"] = box.skill_dir(assignment.skill.name)
+    if companions := assignment.task.companions:
+        variables["COMPANION_SKILL_DIRS"] = ":".join(box.skill_dir(skill.name) for skill in companions)
+    if session:
+        variables["ANTHROPIC_BASE_URL"] = box.listen(session.serve)
+        variables["ANTHROPIC_API_KEY"] = process.PLACEHOLDER_KEY
+        if assignment.model:
+            variables["ANTHROPIC_MODEL"] = assignment.model
+    return variables
+
+
+def create(command: str | None, small: bool) -> CommandAgent:
+    if not command or not command.strip():
+        raise UserError("the command agent has no command; give one with --agent-command CMD")
+    return CommandAgent(command)
