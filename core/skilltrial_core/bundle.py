@@ -3,23 +3,33 @@
 Long text is capped by the runner, with the cut marked in the text. Times are ISO 8601 in UTC.
 """
 
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from enum import StrEnum
 
 from attrs import frozen
 
+from skilltrial_core.fields import Amount, Count, Ordinal
 from skilltrial_core.history import HistoryEntry
 
-NEW, PREVIOUS, NONE = "new", "previous", "none"
+NEW, PREVIOUS, NONE = "new", "previous", "none"  # only an arm called `none` is without the skill
+MAX_PAIRS = 100_000  # cases times trials; a larger plan in a stored bundle is taken for damage
+
+
+def _refuse_repeats(what: str, keys: Iterable[Hashable]) -> None:
+    for key, times in Counter(keys).items():
+        if times > 1:
+            raise ValueError(f"{what} {key} is there {times} times")
 
 
 @frozen
 class Tokens:
     """Four disjoint counts: `input` leaves out what was read from the cache or written to it."""
 
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
+    input: Count = 0
+    output: Count = 0
+    cache_read: Count = 0
+    cache_write: Count = 0
 
     @property
     def total(self) -> int:
@@ -38,9 +48,9 @@ class Tokens:
 class Usage:
     """What the gateway saw. Tokens are unknown without a model call, and cost without a price."""
 
-    requests: int = 0
+    requests: Count = 0
     tokens: Tokens | None = None
-    cost_usd: float | None = None
+    cost_usd: Amount | None = None
 
 
 class Ending(StrEnum):
@@ -103,7 +113,7 @@ class Run:
     transcript: tuple[Step, ...] = ()
     changes: tuple[Change, ...] = ()
     usage: Usage = Usage()
-    seconds: float | None = None
+    seconds: Amount | None = None
     evidence: SkillEvidence | None = None
 
 
@@ -135,12 +145,16 @@ class Trial:
     """Trial `number`, counted from 1, of one arm. It has either a run or the reason for none."""
 
     arm: str
-    number: int
+    number: Ordinal
     run: Run | None = None
     grade: Grade = Grade()
     skip: Skip | None = None
     reused: bool = False
     earlier_grades: tuple[Grade, ...] = ()
+
+    def validate(self) -> None:
+        if (self.run is None) == (self.skip is None):
+            raise ValueError("a trial has either a `run` or a `skip`")
 
 
 class Choice(StrEnum):
@@ -165,7 +179,7 @@ class Judgement:
     """One pair, judged in both orders, or the reason why it could not be."""
 
     comparison: str
-    number: int
+    number: Ordinal
     votes: tuple[Vote, ...] = ()
     error: str | None = None
     usage: Usage = Usage()
@@ -197,6 +211,14 @@ class CaseRecord:
     image: str | None = None  # only where it is not the run's
     grants: tuple[str, ...] = ()  # what the agent got beyond the default, such as "root"
     notes: tuple[str, ...] = ()
+
+    def validate(self) -> None:
+        parts: list[CaseRecord | Confirmation] = [self, self.confirmation or Confirmation()]
+        for part in parts:
+            _refuse_repeats("trial", (f"{one.number} of {one.arm!r}" for one in part.trials))
+            _refuse_repeats("judgement", (f"{one.number} of {one.comparison!r}" for one in part.judgements))
+        # One execution in two places would be counted twice, or paired with itself.
+        _refuse_repeats("run", (repr(one.run.id) for part in parts for one in part.trials if one.run))
 
 
 class Rule(StrEnum):
@@ -244,9 +266,13 @@ class Setup:
 class Shard:
     """Part `index`, counted from 1, of `count`. Shards of one batch have the same `plan`."""
 
-    index: int
-    count: int
+    index: Ordinal
+    count: Ordinal
     plan: str
+
+    def validate(self) -> None:
+        if self.index > self.count:
+            raise ValueError(f"there is no shard {self.index} of {self.count}")
 
 
 @frozen(kw_only=True)
@@ -257,7 +283,7 @@ class Bundle:
     key: str  # the stem of this skill's files in the reports folder
     started_at: str
     setup: Setup
-    trials: int  # planned, per arm and case
+    trials: Ordinal  # planned, per arm and case
     arms: tuple[Arm, ...]
     comparisons: tuple[Comparison, ...]
     planned_cases: tuple[str, ...]  # in order; a shard holds only some of them
@@ -269,3 +295,31 @@ class Bundle:
     notes: tuple[str, ...] = ()
     shard: Shard | None = None
     history: tuple[HistoryEntry, ...] = ()  # the recent runs before this one, oldest first
+
+    def validate(self) -> None:
+        arms = [arm.name for arm in self.arms]
+        rules = [comparison.rule for comparison in self.comparisons]
+        _refuse_repeats("arm", map(repr, arms))
+        _refuse_repeats("comparison", rules)
+        _refuse_repeats("planned case", map(repr, self.planned_cases))
+        _refuse_repeats("case", (repr(case.name) for case in self.cases))
+        if self.trials * len(self.planned_cases) > MAX_PAIRS:
+            raise ValueError(f"it plans more than {MAX_PAIRS:,} trials per arm")
+        for comparison in self.comparisons:
+            if comparison.subject == comparison.baseline:
+                raise ValueError(f"{comparison.rule} compares the arm {comparison.subject!r} with itself")
+            for arm in (comparison.subject, comparison.baseline):
+                if arm not in arms:
+                    raise ValueError(f"{comparison.rule} names the arm {arm!r}, which is not in `arms`")
+        planned = set(self.planned_cases)
+        for case in self.cases:
+            if case.name not in planned:
+                raise ValueError(f"case {case.name!r} is not in `planned_cases`")
+            extra = case.confirmation or Confirmation()
+            for arm in sorted({trial.arm for trial in case.trials + extra.trials}.difference(arms)):
+                raise ValueError(f"case {case.name!r} has a trial of {arm!r}, which is not in `arms`")
+            for name in sorted({one.comparison for one in case.judgements + extra.judgements} - {*rules}):
+                raise ValueError(f"case {case.name!r} has a judgement of {name!r}, which is no comparison")
+            last = max((one.number for one in case.trials + case.judgements), default=0)
+            if last > self.trials:
+                raise ValueError(f"case {case.name!r} has a trial {last}, but {self.trials} were planned")

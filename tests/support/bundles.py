@@ -1,0 +1,146 @@
+"""Builders for bundles. A row of letters stands for pairs, or for the trials of one arm."""
+
+import itertools
+
+from attrs import evolve
+
+from skilltrial_core.bundle import (
+    EFFICACY,
+    NEW,
+    NONE,
+    PREVIOUS,
+    REGRESSION,
+    Arm,
+    Bundle,
+    CaseRecord,
+    Check,
+    Choice,
+    Confirmation,
+    Ending,
+    Grade,
+    Judgement,
+    Run,
+    Setup,
+    SkillEvidence,
+    Skip,
+    Tokens,
+    Trial,
+    Usage,
+    Vote,
+)
+
+STARTED = "2026-03-02T12:00:00Z"
+FINISHED = "2026-03-02T12:01:00Z"
+USAGE = {
+    NEW: Usage(2, Tokens(100, 200, 600, 300), 0.03),
+    PREVIOUS: Usage(2, Tokens(100, 100, 500, 100), 0.02),
+    NONE: Usage(1, Tokens(100, 100, 100, 100), 0.01),
+}
+JUDGE_USAGE = Usage(2, Tokens(50, 10), 0.001)
+
+_ids = itertools.count(1)
+
+
+def trial(arm, number, letter=".", *, assertion=None, reused=False, **run):
+    """Letters: . no verifier, P passed, F failed, U ungraded, T out of time, E error, S settled, X stopped."""
+    if letter in "SX":
+        return Trial(arm, number, skip=Skip.SETTLED if letter == "S" else Skip.STOPPED)
+    defaults = {
+        "id": f"run-{next(_ids)}",
+        "finished_at": FINISHED,
+        "ending": {"T": Ending.OUT_OF_TIME, "E": Ending.ERROR}.get(letter, Ending.FINISHED),
+        "answer": f"answer {number} of {arm}",
+        "error": "the model was overloaded" if letter == "E" else None,
+        "usage": USAGE.get(arm, USAGE[NEW]),
+        "seconds": 10.0,
+        "evidence": SkillEvidence(arm != NONE, "seen at the gateway"),
+    }
+    verifier = {"P": Check(True, "all good"), "F": Check(False, "a defect was missed"), "U": Check(None)}
+    grade = Grade(verifier.get(letter), None if assertion is None else Check(assertion, "assertion output"))
+    return Trial(arm, number, Run(**defaults | run), Grade() if letter == "E" else grade, reused=reused)
+
+
+def judgement(comparison, number, letter):
+    """Letters: W win, T tie, L loss, B the first answer in both orders, E error."""
+    if letter == "E":
+        return Judgement(comparison.rule, number, error="the judge's answer could not be read")
+    choices = {
+        "W": (Choice.FIRST, Choice.SECOND),
+        "L": (Choice.SECOND, Choice.FIRST),
+        "T": (Choice.TIE, Choice.TIE),
+        "B": (Choice.FIRST, Choice.FIRST),
+    }[letter]
+    reason = f"reason for {comparison.rule} pair {number}"
+    votes = tuple(Vote(first, choice, reason) for first, choice in zip((True, False), choices, strict=True))
+    return Judgement(comparison.rule, number, votes, usage=JUDGE_USAGE)
+
+
+def judgements(comparison, letters):
+    return tuple(judgement(comparison, number, letter) for number, letter in enumerate(letters, 1))
+
+
+def judged_case(name="case", efficacy="WWWWW", regression=None, *, assertion=None, **fields):
+    """A case that the judge alone decides. `assertion` has a letter per trial: Y held, N broke, ? unknown."""
+    held = {"Y": True, "N": False, "?": None}
+    trials = tuple(
+        trial(arm, number, assertion=held[assertion[number - 1]] if assertion and arm == NEW else None)
+        for arm in ((NEW, PREVIOUS, NONE) if regression else (NEW, NONE))
+        for number in range(1, len(efficacy) + 1)
+    )
+    record = CaseRecord(
+        name,
+        f"digest of {name}",
+        f"prompt of {name}",
+        rubric=("Finds the defect.", "Invents nothing."),
+        has_hard_assertion=assertion is not None,
+        trials=trials,
+        judgements=judgements(EFFICACY, efficacy) + judgements(REGRESSION, regression or ""),
+    )
+    return evolve(record, **fields)
+
+
+def verified_case(name="case", *, new="PPPPP", none="FFFFF", previous=None, **fields):
+    """A case that a verifier decides, from `trial`'s letters. A dash leaves no record of the trial."""
+    rows = {NEW: new, PREVIOUS: previous or "", NONE: none}
+    trials = tuple(
+        trial(arm, number, letter)
+        for arm, row in rows.items()
+        for number, letter in enumerate(row, 1)
+        if letter != "-"
+    )
+    record = CaseRecord(name, f"digest of {name}", f"prompt of {name}", has_verifier=True, trials=trials)
+    return evolve(record, **fields)
+
+
+def confirmation(letters):
+    trials = tuple(trial(arm, number) for arm in (NEW, PREVIOUS) for number in range(1, len(letters) + 1))
+    return Confirmation(trials, judgements(REGRESSION, letters))
+
+
+def bundle(*cases, skill="axi-review", **fields):
+    """Three arms if any case has a trial of `previous`, else two."""
+    three = any(one.arm == PREVIOUS for case in cases for one in case.trials)
+    setup = Setup(
+        "claude-code",
+        agent_version="2.1.0",
+        model="claude-haiku-4-5-20251001",
+        judge="claude-haiku-4-5-20251001",
+        image="skilltrial-base:0123456789ab",
+        commit="c" * 40,
+        base="b" * 40 if three else None,
+        base_ref="origin/main" if three else None,
+    )
+    arms = (Arm(NEW, "new-digest"), *([Arm(PREVIOUS, "previous-digest")] if three else []), Arm(NONE))
+    defaults = {
+        "skill": skill,
+        "path": f"skills/{skill}",
+        "key": skill,
+        "started_at": STARTED,
+        "setup": setup,
+        "trials": max((one.number for case in cases for one in case.trials), default=5),
+        "arms": arms,
+        "comparisons": (EFFICACY, REGRESSION) if three else (EFFICACY,),
+        "planned_cases": tuple(case.name for case in cases),
+        "cases": cases,
+    }
+    return Bundle(**defaults | fields)
