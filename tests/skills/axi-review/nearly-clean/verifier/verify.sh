@@ -1,0 +1,2 @@
+#!/bin/sh
+exec python3 -I "$VERIFIER/findings.py" "$1/notes.py"
