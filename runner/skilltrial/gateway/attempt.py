@@ -1,0 +1,127 @@
+"""One attempt at a call: what the upstream sends, read until it is a whole reply or a fault."""
+
+import queue
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from attrs import evolve, frozen
+
+from skilltrial.gateway import faults, sse
+from skilltrial.gateway.faults import Fault, Kind
+from skilltrial.gateway.meter import Meter
+from skilltrial.gateway.outlet import Outlet
+from skilltrial.gateway.upstream import Upstream
+from skilltrial.gateway.wire import Arrival, End, Exchange, Head
+
+_PASSED_HEADERS = ("request-id", "x-request-id")
+_TICK_SECONDS = 1
+_LINGER_SECONDS = 0.25  # for the end of a body whose last event is in, so that its connection can be kept
+
+
+@frozen
+class Answer:
+    """A whole reply. It is handed over only once it is counted, so the agent never ends before its count."""
+
+    deliver: Callable[[], None]
+
+
+class _Broken(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Attempt:
+    def __init__(self, upstream: Upstream, model: str, outlet: Outlet, *, proven: bool) -> None:
+        self._upstream, self._model, self._outlet, self._proven = upstream, model, outlet, proven
+        self.exchange = Exchange()
+        self.meter = Meter(upstream.api)
+        self.accepted = False
+        self.heard_at = time.monotonic()
+
+    def read(self) -> Answer | Fault:
+        try:
+            head = self._next()
+            if not isinstance(head, Head):
+                return Fault(Kind.PASSING, "the call was aborted")
+            if head.status != 200:
+                return self._refusal(head.status, head, self._body())
+            self.accepted = True
+            passed = {
+                name: self._upstream.hide(value)
+                for name in _PASSED_HEADERS
+                if (value := head.headers.get(name, "")) and value.isascii() and value.isprintable()
+            }
+            if "text/event-stream" in head.headers.get("content-type", "").lower():
+                self._outlet.attempt(passed)
+                return self._stream(head)
+            return self._whole(head, passed)
+        except _Broken as broken:
+            return evolve(broken.fault, cause=self._upstream.hide(broken.fault.cause))
+        except ValueError as error:
+            return Fault(Kind.PASSING, f"the API's reply cannot be read ({error})")
+        finally:
+            self.exchange.abort()
+
+    def _next(self) -> Arrival:
+        while True:
+            try:
+                arrival = self.exchange.arrivals.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                self._outlet.tick()
+                continue
+            self.heard_at = time.monotonic()
+            if isinstance(arrival, Fault):
+                raise _Broken(arrival)
+            return arrival
+
+    def _chunks(self) -> Iterator[bytes]:
+        while isinstance(chunk := self._next(), bytes):
+            yield chunk
+
+    def _body(self) -> bytes:
+        return self._upstream.hide(b"".join(self._chunks()))
+
+    def _refusal(self, status: int | None, head: Head, body: bytes) -> Fault:
+        try:
+            said = self.meter.error or sse.json_object(body)
+        except ValueError:
+            said = {}
+        fault = faults.classify(status, head.headers, said, body, self._model, self._proven)
+        return evolve(fault, cause=self._upstream.hide(fault.cause))
+
+    def _whole(self, head: Head, passed: dict[str, str]) -> Answer | Fault:
+        body = self._body()
+        self.meter.see(sse.json_object(body))
+        if self.meter.error:
+            return self._refusal(None, head, body)
+        return Answer(partial(self._outlet.whole, 200, passed, body))
+
+    def _events(self, splitter: sse.Splitter) -> Iterator[bytes]:
+        for chunk in self._chunks():
+            yield from splitter.feed(chunk)
+        if splitter.rest.strip():
+            yield from splitter.feed(b"\n\n")
+
+    def _stream(self, head: Head) -> Answer | Fault:
+        for raw in self._events(sse.Splitter()):
+            event = self._upstream.hide(raw)
+            said = sse.data(event)
+            self.meter.see(said)
+            if self.meter.error:
+                return self._refusal(None, head, b"")
+            if self.meter.whole:
+                self._linger()
+                last = event + b"\n" if event.endswith(b"\r\n\r") else event
+                return Answer(partial(self._outlet.finish, last))
+            self._outlet.event(said.get("type"), event)
+        return Fault(Kind.PASSING, "the API's stream ended before the reply did")
+
+    def _linger(self) -> None:
+        deadline = time.monotonic() + _LINGER_SECONDS
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                if isinstance(self.exchange.arrivals.get(timeout=left), End | Fault):
+                    return
+        except queue.Empty:
+            return

@@ -1,0 +1,209 @@
+"""Connections to an upstream: kept open between calls, and cut at once when a call is aborted."""
+
+import contextlib
+import queue
+import socket
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from attrs import frozen
+
+from skilltrial.errors import Stopped, UserError
+from skilltrial.gateway.admission import Request
+from skilltrial.gateway.faults import Fault, Kind
+from skilltrial.gateway.upstream import Api, Upstream
+
+_CONNECT_SECONDS = 15
+_REPLY_BYTES = 64 * 1024 * 1024
+_SUBSCRIPTION_BETA = "oauth-2025-04-20"
+
+
+@frozen
+class Head:
+    status: int
+    headers: Mapping[str, str]
+
+
+@frozen
+class End:
+    """The body is complete."""
+
+
+Arrival = Head | bytes | End | Fault
+
+
+class _Line:
+    """One connection. httpx cannot interrupt a read, so this keeps a handle on the socket under it."""
+
+    def __init__(self, tls: ssl.SSLContext | bool, proxies: bool) -> None:
+        import httpx2
+
+        self.client = httpx2.Client(verify=tls, trust_env=proxies, follow_redirects=False)
+        self._lock = threading.Lock()
+        self._socket: socket.socket | None = None
+        self.cut_off = False
+
+    def trace(self, step: str, details: dict[str, Any]) -> None:
+        if step.endswith("connect_tcp.complete"):
+            # A copy, since starting TLS takes the original's descriptor away.
+            handle = details["return_value"].get_extra_info("socket").dup()
+            handle.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            with self._lock:
+                earlier, self._socket = self._socket, handle
+            if earlier:
+                earlier.close()
+            if self.cut_off:
+                self.cut()
+
+    def cut(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
+            self.cut_off = True
+            if self._socket:
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.client.close()
+        with self._lock:
+            if self._socket:
+                self._socket.close()
+
+
+class Exchange:
+    """One attempt. A thread of its own does all that blocks, so whoever waits here can always leave."""
+
+    def __init__(self) -> None:
+        self.arrivals: queue.SimpleQueue[Arrival] = queue.SimpleQueue()
+        self.lock = threading.Lock()
+        self.line: _Line | None = None
+        self.aborted = False
+
+    def abort(self) -> None:
+        with self.lock:
+            self.aborted = True
+            if self.line:
+                self.line.cut()
+        self.arrivals.put(Fault(Kind.PASSING, "the call was aborted"))
+
+
+class Wire:
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self._lock = threading.Lock()
+        self._idle: list[_Line] = []
+        self._closed = False
+        self._base = ""
+        self._tls: ssl.SSLContext | bool = True
+        self._starting: threading.Thread | None = None
+        self.ready = False  # after which, a `problem` is for good
+        self.problem: Fault | None = None
+
+    def start(self, done: Callable[[], None]) -> None:
+        """Begin to find the server, which for a local model takes minutes. Calls `done` once `ready`."""
+        with self._lock:
+            if self._starting is None:
+                self._starting = threading.Thread(target=self._start, args=(done,), daemon=True)
+                self._starting.start()
+
+    def _start(self, done: Callable[[], None]) -> None:
+        import httpx2
+
+        base = self._upstream.base_url
+        credential = self._upstream.credential or ""
+        try:
+            self._base = (base() if callable(base) else base).strip().rstrip("/")
+            address = httpx2.URL(self._base)
+            if address.scheme not in ("http", "https") or not address.host:
+                raise UserError("the base URL is no http:// or https:// address; correct it")
+            if not (credential.isascii() and credential.isprintable()):
+                raise UserError("the key holds a line break or another odd character; copy it again")
+            self._tls = httpx2.create_ssl_context()
+            self._idle.append(self._line())
+        except Exception as error:
+            known = isinstance(error, UserError | Stopped)
+            cause = str(error) if known else f"no connection to the model can be set up: {error}"
+            self.problem = Fault(Kind.SETUP, cause)
+        self.ready = True
+        done()
+
+    def _line(self) -> _Line:
+        # A server that was started on this machine is never behind a proxy.
+        return _Line(self._tls, proxies=not callable(self._upstream.base_url))
+
+    def send(self, exchange: Exchange, request: Request, data: bytes, silence: float) -> None:
+        threading.Thread(target=self._send, args=(exchange, request, data, silence), daemon=True).start()
+
+    def _send(self, exchange: Exchange, request: Request, data: bytes, silence: float) -> None:
+        with self._lock:
+            line = self._idle.pop() if self._idle else None
+        last: Arrival = End()
+        try:
+            line = line or self._line()
+            with exchange.lock:
+                exchange.line = line
+            if not exchange.aborted:
+                self._pump(exchange, line, request, data, silence)
+        except Exception as error:
+            last = self._fault(error)
+        with exchange.lock:
+            exchange.line = None
+        if line:
+            with self._lock:
+                if last == End() and not (line.cut_off or self._closed):
+                    self._idle.append(line)
+                else:
+                    line.close()
+        exchange.arrivals.put(last)
+
+    def _pump(self, exchange: Exchange, line: _Line, request: Request, data: bytes, silence: float) -> None:
+        import httpx2
+
+        timeout = httpx2.Timeout(silence, connect=_CONNECT_SECONDS).as_dict()
+        outgoing = httpx2.Request(
+            "POST",
+            self._url(request),
+            headers=self._headers(request),
+            content=data,
+            extensions={"trace": line.trace, "timeout": timeout},
+        )
+        with contextlib.closing(line.client.send(outgoing, stream=True)) as reply:
+            exchange.arrivals.put(Head(reply.status_code, dict(reply.headers)))
+            size = 0
+            for chunk in reply.iter_bytes():
+                if (size := size + len(chunk)) > _REPLY_BYTES:
+                    raise ValueError(f"the reply is longer than {_REPLY_BYTES:,} bytes")
+                exchange.arrivals.put(chunk)
+
+    def _url(self, request: Request) -> str:
+        base = urlsplit(self._base)
+        # Anthropic's SDK adds /v1 to a base URL; for OpenAI's it is part of the base URL.
+        versioned = self._upstream.api is Api.RESPONSES and base.path
+        path = base.path.rstrip("/") + (request.path.removeprefix("/v1") if versioned else request.path)
+        return base._replace(path=path, query="&".join(filter(None, [base.query, request.query]))).geturl()
+
+    def _headers(self, request: Request) -> dict[str, str]:
+        headers = {"user-agent": "skilltrial", "content-type": "application/json"}
+        headers["accept"] = "text/event-stream" if request.streamed else "application/json"
+        headers["accept-encoding"] = "identity"
+        if self._upstream.api is Api.MESSAGES:
+            headers["anthropic-version"] = "2023-06-01"
+        headers |= request.headers
+        # Without it the API takes a subscription's token for a bad key, which would stop the run.
+        betas = headers.get("anthropic-beta", "")
+        if (self._upstream.credential or "").startswith("sk-ant-oat") and _SUBSCRIPTION_BETA not in betas:
+            headers["anthropic-beta"] = f"{betas},{_SUBSCRIPTION_BETA}".lstrip(",")
+        return headers | self._upstream.authorization()
+
+    def _fault(self, error: Exception) -> Fault:
+        host, words = urlsplit(self._base).hostname, str(error) or type(error).__name__
+        if "CERTIFICATE_VERIFY_FAILED" in words:
+            return Fault(Kind.SETUP, f"{host} has an untrusted certificate ({words}); set SSL_CERT_FILE")
+        return Fault(Kind.PASSING, f"the connection to {host} failed ({words:.300})")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            while self._idle:
+                self._idle.pop().close()
