@@ -1,0 +1,175 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from filelock import FileLock
+
+from skilltrial import local
+from skilltrial.errors import Stopped, UserError
+from skilltrial.local import pins
+
+STAND_IN = """\
+import http.server, json, os, sys
+with open({record!r}, "a") as file:
+    print(json.dumps(dict(pid=os.getpid(), argv=sys.argv, env=dict(os.environ))), file=file)
+statuses = [503, 200]
+{behaviour}
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(statuses.pop(0) if statuses[1:] else statuses[0])
+        self.end_headers()
+options = dict(zip(sys.argv[1::2], sys.argv[2::2]))
+http.server.HTTPServer((options["--host"], int(options["--port"])), Handler).serve_forever()
+"""
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def alive(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """A cache that holds the weights, and a stand-in for llama-server on the PATH."""
+    cache, record, program = tmp_path / "cache" / "local", tmp_path / "record", tmp_path / "llama-server"
+    cache.mkdir(parents=True)
+    pins.weights(cache).touch()
+    record.touch()
+    monkeypatch.setenv("SKILLTRIAL_CACHE", str(cache.parent))
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def behave(behaviour):
+        program.write_text(f"#!{sys.executable}\n" + STAND_IN.format(record=str(record), behaviour=behaviour))
+        program.chmod(0o755)
+
+    def starts():
+        return [json.loads(line) for line in record.read_text().split("\n")[:-1]]
+
+    behave("")
+    said = []
+    model = local.LocalModel(said.append)
+    yield SimpleNamespace(model=model, said=said, behave=behave, starts=starts, cache=cache, program=program)
+    model.close()
+
+
+def test_many_callers_share_one_server_on_loopback_until_it_is_closed(machine):
+    assert machine.starts() == []
+    with ThreadPoolExecutor(4) as pool:
+        [url] = set(pool.map(lambda _: machine.model.start(), range(4)))
+    [start] = machine.starts()
+    options = dict(zip(start["argv"][1::2], start["argv"][2::2], strict=True))
+    assert url == f"http://{options['--host']}:{options['--port']}"
+    assert options["--host"] == "127.0.0.1"
+    assert alive(start["pid"])
+    machine.model.close()
+    assert not alive(start["pid"])
+    with pytest.raises(Stopped):
+        machine.model.start()
+
+
+def test_the_server_gets_no_key_or_setting_of_the_host(machine, monkeypatch):
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "HF_TOKEN", "LLAMA_ARG_TOOLS"):
+        monkeypatch.setenv(name, "made-up")
+    machine.model.start()
+    assert "made-up" not in machine.starts()[0]["env"].values()
+
+
+def test_the_cached_server_is_used_when_the_path_has_none(machine):
+    pins.server(machine.cache).symlink_to(machine.program.rename(machine.cache / "program"))
+    machine.model.start()
+    assert machine.said == [f"Starting {local.MODEL}"]
+
+
+def test_the_server_ends_when_the_runner_is_killed(machine):
+    code = (
+        "from skilltrial.local import LocalModel; m = LocalModel(len); print(m.start(), flush=True); input()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as runner:
+        assert runner.stdout.readline().startswith(b"http://")
+        runner.kill()
+    eventually(lambda: not alive(machine.starts()[0]["pid"]))
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "cause"),
+    [
+        ("print('error: bad magic\\ncleaning up'); sys.exit(1)", "did not start: bad magic; delete"),
+        ("os.kill(os.getpid(), 9)", "want of memory"),
+        ("statuses = [404]", "does not speak the Messages API"),
+    ],
+)
+def test_a_failure_to_start_is_one_line_and_is_not_tried_again(machine, behaviour, cause):
+    machine.behave(behaviour)
+    for _ in range(2):
+        with pytest.raises(UserError, match=cause) as error:
+            machine.model.start()
+        assert "\n" not in str(error.value)
+    [start] = machine.starts()
+    assert not alive(start["pid"])
+
+
+def test_a_server_that_dies_later_is_reported(machine):
+    machine.model.start()
+    os.kill(machine.starts()[0]["pid"], 9)
+    eventually(lambda: "server ended" in machine.said[-1])
+    with pytest.raises(UserError, match="server ended"):
+        machine.model.start()
+
+
+def test_closing_cuts_short_a_start(machine):
+    machine.behave("statuses = [503]")
+    with ThreadPoolExecutor(1) as pool:
+        start = pool.submit(machine.model.start)
+        eventually(machine.starts)
+        machine.model.close()
+        assert isinstance(start.exception(), Stopped)
+
+
+def test_a_second_run_waits_for_the_first_to_fill_the_cache(machine):
+    pins.weights(machine.cache).unlink()
+    with ThreadPoolExecutor(1) as pool:
+        with FileLock(machine.cache / "lock"):
+            start = pool.submit(machine.model.start)
+            eventually(lambda: machine.said)
+            pins.weights(machine.cache).touch()
+        assert start.result().startswith("http://")
+    assert [line.split()[0] for line in machine.said] == ["Waiting", "Starting"]
+
+
+def test_a_cache_that_cannot_be_written_is_named(machine, monkeypatch):
+    monkeypatch.setenv("SKILLTRIAL_CACHE", str(machine.program))
+    with pytest.raises(UserError, match=r"could not be set up: .*llama-server.*set SKILLTRIAL_CACHE"):
+        machine.model.start()
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    local.require()
+    monkeypatch.setitem(sys.modules, "gguf", None)
+    with pytest.raises(UserError, match=r"no module gguf.*skilltrial\[local\]"):
+        local.require()
+
+
+def test_other_weights_or_sampling_are_another_model(monkeypatch):
+    identities = {local.identity()}
+    for name, value in {"REVISION": "0" * 40, "SAMPLING": {"temp": "0"}}.items():
+        monkeypatch.setattr(pins, name, value)
+        identities.add(local.identity())
+    assert len(identities) == 3
