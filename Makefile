@@ -1,0 +1,64 @@
+# Every target sets up what it needs in .venv. ARGS adds options: make bench SKILL=axi-review ARGS="--trials 3"
+PYTHON ?= python3
+GATE ?= none
+VENV := .venv
+BIN := $(VENV)/bin
+export SKILL
+
+# The local model's runtime is installed only where it will be used.
+KEY := $(if $(strip $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(CLAUDE_CODE_OAUTH_TOKEN)),yes)
+LOCAL := $(if $(KEY),$(findstring local,$(ARGS) $(SKILLTRIAL_MODEL) $(SKILLTRIAL_JUDGE_MODEL)),local)
+RUNNER := $(VENV)/.has-base $(if $(LOCAL),$(VENV)/.has-local) $(if $(findstring kubernetes,$(ARGS)),$(VENV)/.has-kubernetes)
+DEV := $(VENV)/.has-dev
+
+.PHONY: help bench bench-all test lint simulate perf chaos cluster cluster-down test-cluster
+.NOTPARALLEL:
+
+help:
+	@echo 'make bench SKILL=NAME   benchmark one skill (GATE=badges or GATE=regression to fail on red)'
+	@echo 'make bench-all          benchmark every skill, and write the leaderboard'
+	@echo 'make test               the tests; make lint for ruff, mypy and the import rules'
+	@echo 'make simulate           how often the verdicts are wrong'
+	@echo 'make perf               what the harness costs, beside a bare Docker loop and Harbor'
+	@echo 'make chaos              200 trials with failing model calls and a killed runner'
+	@echo 'make test-cluster       the Kubernetes tests, on the cluster of make cluster'
+
+bench: $(RUNNER)
+	@test -n "$$SKILL" || { echo 'error: name a skill, as in: make bench SKILL=axi-review' >&2; exit 2; }
+	@$(BIN)/skilltrial run --gate $(GATE) $(ARGS) -- "$$SKILL"
+
+bench-all: $(RUNNER)
+	@$(BIN)/skilltrial run --gate $(GATE) $(ARGS)
+
+test: $(DEV)
+	$(BIN)/pytest $(ARGS)
+
+lint: $(DEV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+simulate: $(DEV)
+	@$(BIN)/python tests/perf/simulate.py $(ARGS)
+
+perf: $(DEV)
+	@PYTHONPATH=tests $(BIN)/python -m perf.overhead $(ARGS)
+
+chaos: $(DEV)
+	@PYTHONPATH=tests $(BIN)/python -m perf.chaos $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'error: skilltrial needs Python 3.11 or later; name one with PYTHON=' >&2; exit 2; }
+	@$(PYTHON) -m venv $(VENV) || \
+		{ rm -rf $(VENV); echo 'error: no venv module; on Debian and Ubuntu, install python3-venv' >&2; exit 2; }
+
+EXTRAS_local := [local]
+EXTRAS_kubernetes := [kubernetes]
+EXTRAS_dev := [dev,local,kubernetes]
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	@echo 'Installing skilltrial$(EXTRAS_$*) into $(VENV)' >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS_$*)'
+	@touch $@

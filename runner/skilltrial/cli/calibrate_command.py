@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import click
+
+from skilltrial.cli import options
+from skilltrial.errors import Exit
+
+
+@click.command("calibrate")
+@click.argument("name", metavar="SKILL", shell_complete=options.complete_skill)
+@click.option(
+    "--effect",
+    type=options.Amount(min=0, max=1, min_open=True),
+    default=0.3,
+    show_default=True,
+    help="The net margin to be able to see: the share of pairs won less the share lost.",
+)
+@options.add(but=("base", "gate", "changed", "confirm", "stop-early", "shard"))
+@options.json_flag
+def command(name: str, effect: float, as_json: bool, **_: object) -> int:
+    """Run a skill against itself, to see how much of a verdict is noise.
+
+    \b
+    Example:
+      skilltrial calibrate axi-review --trials 10
+    """
+    from skilltrial import models
+    from skilltrial.cli import output
+    from skilltrial.engine import plan
+    from skilltrial.engine.conduct import conduct_one, images_for
+    from skilltrial.engine.estimate import estimate
+    from skilltrial.engine.lab import Lab
+    from skilltrial.engine.reports import Reports
+    from skilltrial.engine.trial import Trials
+    from skilltrial.files import write_atomically
+    from skilltrial.sources import skills
+    from skilltrial.sources.repository import Repository
+    from skilltrial_core import calibration, codec
+
+    repo = Repository.around(Path.cwd())
+    settings = options.settings(repo.root)
+    found = skills.discover(repo)
+    experiment = plan.against_itself(
+        plan.two_arms(repo, skills.select(found, name, Path.cwd()), found, settings)
+    )
+    output.notes(experiment)
+    reports = Reports(settings.reports_folder(repo.root))
+    choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
+    with Lab.open(settings, repo, choice) as lab:
+        images = images_for(lab, experiment)
+        if settings.dry_run:
+            output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
+            return Exit.PASSED
+        reports.create()
+        bundle = conduct_one(lab, Trials(lab), experiment, images)
+    measured = calibration.calibrate(bundle, effect=effect)
+    path = reports.path(experiment.key, ".calibration.json")
+    write_atomically(path, codec.dumps(measured))
+    output.document(measured, calibration.rows(measured), path, as_json=as_json)
+    return Exit.PASSED if measured.complete else Exit.INCONCLUSIVE

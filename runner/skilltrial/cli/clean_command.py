@@ -1,0 +1,60 @@
+import click
+
+from skilltrial import terminal
+from skilltrial.cli import options
+
+_MB = 1024 * 1024
+
+
+@click.command("clean")
+@click.option("--all", "everything", is_flag=True, help="Remove every stored trial.")
+@click.option("--max-size", type=options.Amount(min=0), metavar="MB", help="Drop the oldest to fit in this.")
+@click.option("--docker", is_flag=True, help="Also remove skilltrial's unused volumes and images.")
+@click.option("--dry-run", "preview", is_flag=True, help="Only show what would be removed.")
+@options.add("store", "max-age")
+@options.json_flag
+def command(
+    everything: bool, max_size: float | None, docker: bool, preview: bool, as_json: bool, **_: object
+) -> None:
+    """Show the trial store, and remove what has expired.
+
+    \b
+    Examples:
+      skilltrial clean --dry-run
+      skilltrial clean --max-age 7 --max-size 500
+    """
+    from skilltrial.engine.lab import store_for
+
+    repo = options.repository_if_any()
+    settings = options.settings(repo and repo.root)
+    store = store_for(settings, repo)
+    room = 0 if everything else float("inf") if max_size is None else max_size * _MB
+    kept, dropped = [], []
+    for holding in sorted(store.holdings(), key=lambda holding: holding.age):
+        room -= holding.size
+        fresh = holding.age.total_seconds() <= settings.max_age * 86400
+        (kept if fresh and room > 0 else dropped).append(holding)
+    removed: list[str] = []
+    if not preview:
+        store.drop(dropped)
+        if docker:
+            from skilltrial.sandboxes import docker_cleanup
+
+            removed = docker_cleanup.trim()
+    if as_json:
+        terminal.show_json(
+            {
+                "format": 1,
+                "store": str(store.root),
+                "dry_run": preview,
+                "kept": {"trials": len(kept), "bytes": sum(holding.size for holding in kept)},
+                "removed": {"trials": len(dropped), "bytes": sum(holding.size for holding in dropped)},
+                "docker": removed,
+            }
+        )
+        return
+    rows = [["store", str(store.root)]]
+    for label, group in (("kept", kept), ("would remove" if preview else "removed", dropped)):
+        oldest = f", the oldest {group[-1].age.days} days old" if group else ""
+        rows.append([label, f"{len(group):,} trials, {sum(h.size for h in group) / _MB:,.1f} MB{oldest}"])
+    terminal.show(terminal.table(rows + [["removed", name] for name in removed]))

@@ -1,0 +1,95 @@
+"""The body of `skilltrial eval`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import evolve
+
+from skilltrial import models, terminal, trust
+from skilltrial.cli import options, output
+from skilltrial.engine import plan
+from skilltrial.engine.conduct import conduct_one, images_for
+from skilltrial.engine.estimate import estimate
+from skilltrial.engine.lab import Lab
+from skilltrial.engine.reports import Reports
+from skilltrial.engine.trial import Trials
+from skilltrial.errors import Exit
+from skilltrial.files import write_atomically
+from skilltrial.settings import Settings
+from skilltrial.sources import names, remote, skills, suites
+from skilltrial.sources.repository import Repository
+from skilltrial.tree import digest_of
+from skilltrial_core import codec, evaluation, render
+from skilltrial_core.analyse import analyse
+from skilltrial_core.bundle import Setup
+
+
+def evaluate(
+    spec: str, suite_name: str, baselines: Sequence[Path], keys: Sequence[Path], *, as_json: bool
+) -> int:
+    repo = options.repository_if_any()
+    root = repo.root if repo else None
+    settings = options.settings(root)
+    suite, skill = suites.load(suite_name, root), _fetch(spec, repo)
+    check_tier = trust.checker(baselines=baselines, keys=keys)  # a bad file is refused before the run
+    name = skill.files.name
+    experiment = plan.against_none(skill.files, suite.cases, settings, name=name, path=skill.source, key=name)
+    experiment = evolve(experiment, commit=skill.commit, notes=(*suite.notes, *skill.notes))
+    output.notes(experiment)
+    reports = Reports(settings.reports_folder(root or Path.cwd()))
+    choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
+    with Lab.open(settings, repo, choice) as lab:
+        images = images_for(lab, experiment)
+        if settings.dry_run:
+            output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
+            return Exit.PASSED
+        reports.create()
+        bundle = conduct_one(lab, Trials(lab), experiment, images)
+        # Results for another source, agent or model stand beside this one, and do not replace it.
+        variant = digest_of(skill.repository or skill.source, lab.identity, suite.digest, settings.case)[:8]
+
+    measured = check_tier(
+        evaluation.evaluate(
+            bundle,
+            suite=evaluation.Suite(suite.id, suite.version, suite.digest),
+            source=evaluation.Source(skill.repository or skill.source, commit=skill.commit),
+            command=_repeat(skill.source, suite.source, bundle.setup, settings),
+        )
+    )
+    stem, results = f"{name}.{names.safe(suite.id, 'suite')}.{variant}", analyse(bundle)
+    write_atomically(reports.path(stem, ".eval.json"), codec.dumps(measured))
+    write_atomically(reports.path(stem, ".eval-bundle.json"), codec.dumps(bundle))
+    write_atomically(reports.path(stem, ".eval.html"), render.report(bundle, results))
+    for notice in results.notices:
+        terminal.warn(notice.text)
+    output.document(measured, evaluation.rows(measured), reports.path(stem, ".eval.json"), as_json=as_json)
+    return Exit.PASSED if measured.complete else Exit.INCONCLUSIVE
+
+
+def _fetch(spec: str, repo: Repository | None) -> remote.Fetched:
+    if repo and not remote.is_url(spec) and not Path(spec).exists():
+        skill = skills.select(skills.discover(repo), spec, Path.cwd())
+        return remote.Fetched(skills.files(repo, skill), output.short(skill.folder))
+    return remote.load(spec)
+
+
+def _repeat(skill: str, suite: str, setup: Setup, settings: Settings) -> str:
+    """With every choice spelt out, since the defaults depend on keys and files that others lack."""
+    valued = [
+        ("suite", suite),
+        ("agent", setup.agent),
+        ("agent-command", settings.agent_command),
+        *(("agent-env", name) for name in settings.agent_env),
+        ("model", setup.model),
+        ("judge-model", setup.judge),
+        *(("case", name) for name in settings.case),
+        ("trials", settings.trials),
+        ("timeout", settings.timeout and f"{settings.timeout:g}"),
+        ("sandbox", setup.sandbox),
+        ("image", settings.image),
+    ]
+    flags = {"allow-root": settings.allow_root, "allow-network": settings.allow_network, "fresh": True}
+    words = [word for name, value in valued if value for word in (f"--{name}", str(value))]
+    return shlex.join(["skilltrial", "eval", skill, *words, *(f"--{name}" for name in flags if flags[name])])

@@ -1,0 +1,22 @@
+import click
+
+from skilltrial.cli import options
+
+
+@click.command("run")
+@click.argument("names", metavar="[SKILL]...", nargs=-1, shell_complete=options.complete_skill)
+@options.add()
+@options.json_flag
+def command(names: tuple[str, ...], as_json: bool, **_: object) -> int:
+    """Benchmark skills against their previous version and against no skill.
+
+    With no SKILL, every skill that has cases is run, and the leaderboard is written.
+
+    \b
+    Examples:
+      skilltrial run axi-review
+      skilltrial run --changed --gate regression --budget 5
+    """
+    from skilltrial.cli import running
+
+    return running.run(names, as_json=as_json)

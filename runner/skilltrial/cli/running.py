@@ -1,0 +1,115 @@
+"""The body of `skilltrial run`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from skilltrial import models, terminal
+from skilltrial.cli import options, output
+from skilltrial.engine import plan as planning
+from skilltrial.engine.conduct import Images, conduct, images_for
+from skilltrial.engine.estimate import estimate
+from skilltrial.engine.lab import Lab
+from skilltrial.engine.plan import Experiment, Plan
+from skilltrial.engine.pool import INTERRUPTED
+from skilltrial.engine.reports import HISTORY, Reports
+from skilltrial.engine.trial import Trials
+from skilltrial.errors import Exit, UserError
+from skilltrial.settings import Settings
+from skilltrial.sources import skills, versions
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.skills import Skill
+from skilltrial_core.bundle import Bundle
+from skilltrial_core.results import Results, Unrun
+
+
+def run(names: Sequence[str], *, as_json: bool) -> int:
+    repo = Repository.around(Path.cwd())
+    settings = options.settings(repo.root)
+    found = skills.discover(repo)
+    chosen = {skill.path: skill for skill in (skills.select(found, name, Path.cwd()) for name in names)}
+    plan = planning.for_skills(repo, found, list(chosen.values()), settings)
+    if not plan.experiments and not plan.unrun:
+        terminal.say("No skill with cases has changed, so there is nothing to run.")
+        output.results([], [], [], as_json=as_json)
+        return Exit.PASSED
+
+    known = {skill.path: skill for skill in found} | chosen
+    reports = Reports(settings.reports_folder(repo.root))
+    done: dict[str, Results] = {}
+    stopped, unrun = None, list(plan.unrun)
+
+    def deliver(experiment: Experiment, bundle: Bundle) -> None:
+        _follow_renames(reports, repo, experiment, known)
+        done[experiment.path] = reports.publish(bundle, remember=bundle.stopped != INTERRUPTED)
+
+    if plan.experiments:
+        with Lab.open(
+            settings, repo, models.choose(settings, os.environ, needs_judge=plan.needs_judge)
+        ) as lab:
+            ready = _ready(lab, _sharded(lab, plan, settings), unrun if not chosen else None)
+            if settings.dry_run:
+                _warn_of(unrun)
+                output.dry_run(estimate(lab, ready), as_json=as_json)
+                return Exit.PASSED
+            reports.create()
+            stopped = conduct(lab, Trials(lab), ready, deliver)
+    elif settings.dry_run:
+        _warn_of(unrun)
+        return Exit.INCONCLUSIVE
+
+    reports.create()
+    for row in unrun:
+        reports.write_unrun(row)
+    results = [done[path] for path in sorted(done)]
+    pages = [reports.path(one.key or one.skill, ".html") for one in results if chosen]
+    if len(chosen) != 1 or (reports.folder / "index.html").exists():
+        index = reports.refresh_index(skill.key for skill in known.values())
+        pages += [index] if len(chosen) != 1 else []
+    output.results(results, unrun, pages, as_json=as_json)
+    if stopped == INTERRUPTED:
+        terminal.say("Interrupted. What finished is kept, and the same command goes on from there.")
+        return Exit.INTERRUPTED
+    return output.status(results, settings.gate, whole=not unrun)
+
+
+def _sharded(lab: Lab, plan: Plan, settings: Settings) -> Plan:
+    if settings.shard is None:
+        return plan
+    judge = lab.choice.judge
+    setup = [lab.identity, lab.setup.image, judge and judge.identity, settings.timeout]
+    return planning.shard(plan, *settings.shard, setup)
+
+
+def _ready(lab: Lab, plan: Plan, unrun: list[Unrun] | None) -> list[tuple[Experiment, Images]]:
+    """Every image, before anything is spent. In a batch, a skill whose image fails costs only its row."""
+    setup = lab.setup
+    terminal.say(f"Agent {setup.agent}, model {setup.model or 'none'}, judge {setup.judge or 'none'}.")
+    ready = []
+    for experiment in plan.experiments:
+        output.notes(experiment)
+        try:
+            ready.append((experiment, images_for(lab, experiment)))
+        except UserError as error:
+            if unrun is None:
+                raise
+            unrun.append(Unrun(experiment.skill, experiment.path, experiment.key, str(error)))
+    return ready
+
+
+def _warn_of(unrun: Sequence[Unrun]) -> None:
+    for row in unrun:
+        terminal.warn(f"{row.skill} cannot be run: {row.reason}")
+
+
+def _follow_renames(
+    reports: Reports, repo: Repository, experiment: Experiment, known: dict[str, Skill]
+) -> None:
+    """A key changes when its skill moves, and when another skill takes or gives up the same name."""
+    if reports.path(experiment.key, HISTORY).exists() or not any(reports.folder.glob(f"*{HISTORY}")):
+        return
+    old_keys = [*reports.keys_at(experiment.path), *filter(None, [experiment.former_key])]
+    for path, likely_key in versions.earlier(repo, known[experiment.path]):
+        old_keys += [] if path in known else [*reports.keys_at(path), likely_key]
+    taken = {skill.key for skill in known.values()}
+    reports.move_history([key for key in old_keys if key not in taken], experiment.key)

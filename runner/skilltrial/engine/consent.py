@@ -1,0 +1,41 @@
+"""What a case may ask for beyond the default, and the flags by which the user agrees."""
+
+from collections.abc import Mapping
+
+from skilltrial.case import ANY_HOST, Case, Environment
+from skilltrial.errors import UserError
+from skilltrial.gateway import egress
+from skilltrial.sandboxes.protocol import Box
+
+
+def check(case: Case, *, allow_root: bool, allow_network: bool) -> None:
+    """Refuse rather than run without: trials that lack what the task needs would be paid for nothing."""
+    environment = case.task.environment
+    missing = {}
+    if environment.root and not allow_root:
+        missing["root"] = "--allow-root"
+    if ANY_HOST in environment.hosts and not allow_network:
+        missing["the whole network"] = "--allow-network"
+    if missing:
+        raise UserError(
+            f"{case.origin}: the task asks for {' and '.join(missing)}; "
+            f"if you trust it, pass {' '.join(missing.values())}"
+        )
+    if environment.hosts and not allow_network:
+        try:
+            egress.refuse_private(environment.hosts)
+        except UserError as error:
+            raise UserError(f"{case.origin}: {error}") from None
+
+
+def grants(environment: Environment) -> tuple[str, ...]:
+    hosts = "any public host" if ANY_HOST in environment.hosts else ", ".join(environment.hosts)
+    return ("root",) * environment.root + (f"network: {hosts}",) * bool(hosts)
+
+
+def open_network(box: Box, environment: Environment, *, allow_network: bool) -> Mapping[str, str]:
+    """The variables that lead to the case's hosts. A private host is reached only if it is named."""
+    if not environment.hosts:
+        return {}
+    proxy = egress.Proxy(environment.hosts, allow_private=allow_network and ANY_HOST not in environment.hosts)
+    return egress.variables(box.listen(proxy.serve))

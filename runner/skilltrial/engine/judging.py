@@ -1,0 +1,63 @@
+"""One pair's judgement: taken from the store, or asked of the judge."""
+
+from functools import cached_property
+
+from attrs import frozen
+
+from skilltrial.case import Case, SkillFiles
+from skilltrial.engine.lab import Lab
+from skilltrial.judge.protocol import Judge, Question, Ruling
+from skilltrial.tree import digest_of
+from skilltrial_core.bundle import Comparison, Judgement, Run
+
+
+@frozen
+class Hearing:
+    lab: Lab
+    judge: Judge
+    case: Case
+    comparison: Comparison
+    number: int
+    subject: Run
+    baseline: Run
+    hidden: tuple[SkillFiles, ...]
+
+    @cached_property
+    def _digest(self) -> str:
+        access, grading = self.lab.choice.judge, self.case.grading
+        return digest_of(self.judge.identity, access and access.identity, grading.rubric, grading.expected)
+
+    def recall(self) -> Judgement | None:
+        if self.lab.settings.fresh:
+            return None
+        ruling, earlier = self.lab.store.rulings(self.subject, self.baseline, self._digest)
+        return self._judgement(ruling, earlier, reused=True) if ruling else None
+
+    def obtain(self) -> Judgement:
+        grading, store = self.case.grading, self.lab.store
+        ruling = self.judge.compare(
+            Question(
+                self.case.task.prompt,
+                grading.rubric,
+                grading.expected,
+                self.subject,
+                self.baseline,
+                self.hidden,
+            )
+        )
+        if ruling.error is None:
+            store.add_ruling(self.subject, self.baseline, self._digest, ruling)
+        return self._judgement(
+            ruling, store.rulings(self.subject, self.baseline, self._digest)[1], reused=False
+        )
+
+    def _judgement(self, ruling: Ruling, earlier: tuple[Ruling, ...], *, reused: bool) -> Judgement:
+        return Judgement(
+            self.comparison.rule,
+            self.number,
+            ruling.votes,
+            ruling.error,
+            ruling.usage,
+            reused,
+            tuple(one.votes for one in earlier),
+        )

@@ -1,0 +1,196 @@
+"""What a case does next: a trial, a judgement, an early stop, or more pairs to confirm a regression."""
+
+from collections.abc import Callable
+from functools import partial
+
+from attrs import define, field
+
+from skilltrial.case import Case
+from skilltrial.engine import consent
+from skilltrial.engine.judging import Hearing
+from skilltrial.engine.lab import Lab
+from skilltrial.engine.plan import ArmPlan, Experiment
+from skilltrial.engine.pool import Job, Pool
+from skilltrial.engine.progress import Progress
+from skilltrial.engine.trial import Slot, Source
+from skilltrial.sandboxes.protocol import Image
+from skilltrial_core import rules, sequential
+from skilltrial_core.bundle import (
+    REGRESSION,
+    CaseRecord,
+    Comparison,
+    Confirmation,
+    Judgement,
+    Skip,
+    Trial,
+)
+
+
+@define
+class _Series:
+    """Numbered trials of some arms: a case's planned ones, or its confirmation's."""
+
+    arms: tuple[ArmPlan, ...]
+    comparisons: tuple[Comparison, ...]
+    confirming: bool = False
+    length: int = 0
+    trials: dict[tuple[str, int], Trial] = field(factory=dict)
+    judgements: dict[tuple[str, int], Judgement] = field(factory=dict)
+
+    def observed(self, *, final: bool = False) -> Confirmation:
+        """In the plan's order, whatever order they came in. If `final`, what has not come never will."""
+        numbers = range(1, self.length + 1)
+        places = [(arm.name, number) for arm in self.arms for number in numbers]
+        pairs = [(comparison.rule.value, number) for comparison in self.comparisons for number in numbers]
+        return Confirmation(
+            tuple(
+                self.trials.get(place) or Trial(*place, skip=Skip.STOPPED)
+                for place in places
+                if final or place in self.trials
+            ),
+            tuple(self.judgements[pair] for pair in pairs if pair in self.judgements),
+        )
+
+
+@define
+class CaseRun:
+    """Only the pool's own thread calls this, so it needs no lock."""
+
+    lab: Lab
+    pool: Pool
+    progress: Progress
+    source: Source
+    experiment: Experiment
+    case: Case
+    image: Image
+    on_finish: Callable[[], None]
+    finished: bool = field(init=False, default=False)
+    _planned: _Series = field(init=False)
+    _confirmation: _Series | None = field(init=False, default=None)
+    _queued: dict[tuple[str, int], Job] = field(init=False, factory=dict)
+    _outstanding: int = field(init=False, default=0)
+
+    def __attrs_post_init__(self) -> None:
+        self._planned = _Series(self.experiment.arms, self.experiment.comparisons)
+
+    def plan_next(self) -> None:
+        """Ask for one more planned trial of every arm."""
+        self._extend(self._planned)
+
+    def advance(self) -> None:
+        if self.lab.settings.stop_early:
+            self._stop_if_settled()
+        while not self._outstanding and not self.finished:
+            if pairs := self._pairs_to_confirm():
+                arms = (self.experiment.arm(REGRESSION.subject), self.experiment.arm(REGRESSION.baseline))
+                self._confirmation = self._confirmation or _Series(arms, (REGRESSION,), confirming=True)
+                self.progress.total += pairs * len(arms)
+                for _ in range(pairs):
+                    self._extend(self._confirmation)
+            else:
+                self.finished = True
+                self.on_finish()
+
+    def record(self, *, final: bool = True) -> CaseRecord:
+        case, planned = self.case, self._planned.observed(final=final)
+        return CaseRecord(
+            name=case.name,
+            digest=case.digest,
+            prompt=case.task.prompt,
+            rubric=case.grading.rubric,
+            has_verifier=case.grading.has_verifier,
+            has_hard_assertion=case.grading.hard_assertion is not None,
+            trials=planned.trials,
+            judgements=planned.judgements,
+            confirmation=self._confirmation.observed(final=final) if self._confirmation else None,
+            image=None if self.image.name == self.lab.setup.image else self.image.name,
+            grants=consent.grants(case.task.environment),
+            notes=case.notes,
+        )
+
+    def _extend(self, series: _Series) -> None:
+        series.length += 1
+        turn = series.length % len(series.arms)  # no arm is always the one that warms the model's cache
+        for arm in series.arms[turn:] + series.arms[:turn]:
+            slot = Slot(self.experiment, self.case, self.image, arm, series.length, series.confirming)
+            if trial := self.source.recall(slot):
+                self._keep_trial(series, trial)
+                continue
+            self._outstanding += 1
+            job = self.pool.add(partial(self.source.obtain, slot), partial(self._trial_ended, series))
+            if not series.confirming:
+                self._queued[arm.name, series.length] = job
+
+    def _trial_ended(self, series: _Series, trial: Trial) -> None:
+        self._outstanding -= 1
+        self._keep_trial(series, trial)
+        self.advance()
+
+    def _keep_trial(self, series: _Series, trial: Trial) -> None:
+        series.trials[trial.arm, trial.number] = trial
+        self.progress.done += 1
+        self.progress.reused += trial.reused
+        if cause := rules.trial_error(trial):
+            self.progress.error(f"{self.case.name}, {trial.arm}, trial {trial.number}", cause)
+        for comparison in series.comparisons:
+            if trial.arm in (comparison.subject, comparison.baseline):
+                self._judge_if_needed(series, comparison, trial.number)
+
+    def _judge_if_needed(self, series: _Series, comparison: Comparison, number: int) -> None:
+        subject, baseline = (
+            series.trials.get((arm, number)) for arm in (comparison.subject, comparison.baseline)
+        )
+        if not (subject and baseline and subject.run and baseline.run and self.case.grading.rubric):
+            return
+        if not (self.lab.judge and rules.needs_judge(subject, baseline, has_rubric=True)):
+            return
+        hidden = self.experiment.versions
+        hearing = Hearing(
+            self.lab, self.lab.judge, self.case, comparison, number, subject.run, baseline.run, hidden
+        )
+        if judgement := hearing.recall():
+            series.judgements[judgement.comparison, number] = judgement
+        else:
+            self._outstanding += 1
+            self.pool.add(hearing.obtain, partial(self._judgement_ended, series), judging=True)
+
+    def _judgement_ended(self, series: _Series, judgement: Judgement) -> None:
+        self._outstanding -= 1
+        series.judgements[judgement.comparison, judgement.number] = judgement
+        self.progress.judged += 1
+        if judgement.error:
+            self.progress.error(f"{self.case.name}, judging pair {judgement.number}", judgement.error)
+        self.advance()
+
+    def _stop_if_settled(self) -> None:
+        experiment = self.experiment
+        if self._queued and rules.settled(
+            self.record(final=False), experiment.comparisons, experiment.trials
+        ):
+            for place, job in self._queued.items():
+                if self.pool.withdraw(job):
+                    self._planned.trials[place] = Trial(*place, skip=Skip.SETTLED)
+                    self._outstanding -= 1
+                    self.progress.total -= 1
+            self._queued.clear()
+
+    def _pairs_to_confirm(self) -> int:
+        """As many as the test needs before it could decide, so that none is paid for in vain."""
+        experiment = self.experiment
+        if not experiment.confirm or REGRESSION not in experiment.comparisons:
+            return 0
+        record = self.record()
+        if rules.case_verdict(record, REGRESSION, experiment.trials) is not rules.Verdict.FAIL:
+            return 0
+        pairs = rules.pairs(
+            record.confirmation or Confirmation(),
+            REGRESSION,
+            range(1, self._confirmation.length + 1 if self._confirmation else 1),
+            has_rubric=bool(record.rubric),
+            has_verifier=record.has_verifier,
+        )
+        return sequential.needed(
+            [pair.outcome or rules.Outcome.ERROR for pair in pairs],
+            cases=len(experiment.planned_cases),
+            screen=rules.tally(record, REGRESSION, experiment.trials),
+        )

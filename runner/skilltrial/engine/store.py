@@ -1,0 +1,202 @@
+"""The trial store: every paid result, kept under a hash of all that could have changed it.
+
+    keys/KEY                         the id of the latest run made for these inputs
+    runs/ID/run.json                 the run
+    runs/ID/workspace.tar            the files that it wrote, and its whole answer
+    runs/ID/grade.DIGEST.json        one per version of the checks
+    runs/ID/ruling.ID.DIGEST.json    one per opponent and per version of the rubric and the judge
+    skills/DIGEST.tar                the skills that runs were made with
+
+Each file is written once and atomically, so two runs can share a store. One that cannot be read counts
+as absent.
+"""
+
+import re
+import shutil
+import tarfile
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import evolve, frozen
+
+from skilltrial.files import write_atomically
+from skilltrial.judge.protocol import Ruling
+from skilltrial.sandboxes.protocol import Delta
+from skilltrial.tree import Tree
+from skilltrial_core import codec
+from skilltrial_core.bundle import Grade, Run
+
+T = TypeVar("T")
+
+_ID = re.compile(r"[0-9a-f]{32}")
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_ANSWER = ".."  # no workspace holds a file of this name
+_GRACE = 3600  # seconds in which a file without a key may belong to a run in progress
+
+
+@frozen(kw_only=True)
+class StoredRun:
+    format: int = 1
+    run: Run
+    task: str  # the digest of what the agent was given
+    skill: str | None
+    delta: dict[str, object]  # all of the `Delta` but the files' content
+
+
+@frozen(kw_only=True)
+class StoredGrade:
+    format: int = 1
+    at: str
+    grade: Grade
+
+
+@frozen(kw_only=True)
+class StoredRuling:
+    format: int = 1
+    at: str
+    ruling: Ruling
+
+
+@frozen
+class Workspace:
+    """What regrading needs of a run."""
+
+    delta: Delta
+    answer: str
+
+
+@frozen
+class Holding:
+    """One stored run, as `clean` sees it."""
+
+    folder: Path
+    size: int
+    age: timedelta
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+class Store:
+    def __init__(self, root: Path, max_age_days: float) -> None:
+        self.root = root
+        self._max_age = max_age_days * 86400
+
+    def create(self) -> None:
+        """Fail now, and not after the first trial is paid for, if nothing can be written here."""
+        for part in ("keys", "runs", "skills"):
+            write_atomically(self.root / part / ".gitignore", "*\n")
+
+    def find(self, key: str) -> StoredRun | None:
+        """The run made for these inputs, unless it has expired."""
+        try:
+            stored = self.by_id((self.root / "keys" / key).read_text(errors="replace"))
+            return stored if stored and _age(stored).total_seconds() <= self._max_age else None
+        except (OSError, ValueError):
+            return None
+
+    def by_id(self, run_id: str) -> StoredRun | None:
+        return _load(self._folder(run_id) / "run.json", StoredRun) if _ID.fullmatch(run_id) else None
+
+    def add(self, key: str, run: Run, workspace: Workspace, *, task: str, skill: Tree | None) -> None:
+        if skill and not (path := self._skill_path(skill.digest)).exists():
+            write_atomically(path, skill.to_tar())
+        files = workspace.delta.written | Tree.of({_ANSWER: workspace.answer.encode(errors="replace")})
+        write_atomically(self._folder(run.id) / "workspace.tar", files.to_tar())
+        delta = codec.to_data(evolve(workspace.delta, written=Tree()))
+        del delta["written"]
+        stored = StoredRun(run=run, task=task, skill=skill.digest if skill else None, delta=delta)
+        write_atomically(self._folder(run.id) / "run.json", codec.dumps(stored))
+        write_atomically(self.root / "keys" / key, run.id)
+
+    def workspace(self, stored: StoredRun) -> Workspace | None:
+        """None unless putting it back gives what the agent left."""
+        files = _load_tree(self._folder(stored.run.id) / "workspace.tar")
+        if files is None or (answer := files.get(_ANSWER)) is None:
+            return None
+        delta = codec.from_data(stored.delta, Delta)
+        if delta.omitted or delta.outside:
+            return None
+        written = files.where(lambda entry: entry is not answer)
+        return Workspace(evolve(delta, written=written), answer.data.decode(errors="replace"))
+
+    def skill(self, digest: str) -> Tree | None:
+        return _load_tree(self._skill_path(digest)) if _DIGEST.fullmatch(digest) else None
+
+    def grades(self, run: Run, digest: str) -> tuple[Grade | None, tuple[Grade, ...]]:
+        """The grade under these checks, and those under others, oldest first."""
+        current, others = self._versions(run, "grade", digest, StoredGrade)
+        return current.grade if current else None, tuple(o.grade for o in sorted(others, key=lambda o: o.at))
+
+    def add_grade(self, run: Run, digest: str, grade: Grade) -> None:
+        path = self._folder(run.id) / f"grade.{digest}.json"
+        write_atomically(path, codec.dumps(StoredGrade(at=now(), grade=grade)))
+
+    def rulings(self, subject: Run, baseline: Run, digest: str) -> tuple[Ruling | None, tuple[Ruling, ...]]:
+        """The ruling on this question, and those on others, oldest first."""
+        current, others = self._versions(subject, f"ruling.{baseline.id}", digest, StoredRuling)
+        return current.ruling if current else None, tuple(
+            o.ruling for o in sorted(others, key=lambda o: o.at)
+        )
+
+    def add_ruling(self, subject: Run, baseline: Run, digest: str, ruling: Ruling) -> None:
+        path = self._folder(subject.id) / f"ruling.{baseline.id}.{digest}.json"
+        write_atomically(path, codec.dumps(StoredRuling(at=now(), ruling=ruling)))
+
+    def holdings(self) -> Iterator[Holding]:
+        for folder in self._named("runs", _ID):
+            stored = self.by_id(folder.name)
+            try:
+                age = _age(stored) if stored else timedelta(seconds=time.time() - folder.stat().st_mtime)
+                yield Holding(folder, sum(file.stat().st_size for file in folder.iterdir()), age)
+            except (OSError, ValueError):
+                continue
+
+    def drop(self, holdings: list[Holding]) -> None:
+        """Remove these runs, and then the keys and skills that no run needs."""
+        for holding in holdings:
+            shutil.rmtree(holding.folder, ignore_errors=True)
+        left = {folder.name: self.by_id(folder.name) for folder in self._named("runs", _ID)}
+        for key in self._named("keys", _DIGEST):
+            if not (self.root / "runs" / key.read_text(errors="replace")[:32]).is_dir():
+                key.unlink(missing_ok=True)
+        needed = {stored.skill for stored in left.values() if stored}
+        for path in self._named("skills", _DIGEST):
+            if path.stem not in needed and (not left or time.time() - path.stat().st_mtime > _GRACE):
+                path.unlink(missing_ok=True)
+
+    def _named(self, part: str, pattern: re.Pattern[str]) -> list[Path]:
+        """Only what the store itself wrote: --store may name a folder that holds other things."""
+        return [path for path in (self.root / part).glob("*") if pattern.fullmatch(path.stem)]
+
+    def _versions(self, run: Run, kind: str, digest: str, cls: type[T]) -> tuple[T | None, list[T]]:
+        records = {path.name: _load(path, cls) for path in self._folder(run.id).glob(f"{kind}.*.json")}
+        return records.pop(f"{kind}.{digest}.json", None), [record for record in records.values() if record]
+
+    def _folder(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id
+
+    def _skill_path(self, digest: str) -> Path:
+        return self.root / "skills" / f"{digest}.tar"
+
+
+def _age(stored: StoredRun) -> timedelta:
+    return datetime.now(UTC) - datetime.fromisoformat(stored.run.finished_at).astimezone(UTC)
+
+
+def _load(path: Path, cls: type[T]) -> T | None:
+    try:
+        return codec.loads(path.read_text(encoding="utf-8"), cls)
+    except (OSError, UnicodeError, codec.FormatError):
+        return None
+
+
+def _load_tree(path: Path) -> Tree | None:
+    try:
+        return Tree.from_tar(path.read_bytes())
+    except (OSError, tarfile.TarError):
+        return None

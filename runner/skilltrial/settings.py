@@ -1,0 +1,47 @@
+"""What the user chose for a run, wherever they said it."""
+
+from pathlib import Path
+
+from attrs import frozen
+
+DEFAULT_TIMEOUT = 600.0
+
+
+@frozen(kw_only=True)
+class Settings:
+    agent: str | None = None
+    agent_command: str | None = None
+    agent_env: tuple[str, ...] = ()
+    model: str | None = None
+    judge_model: str | None = None
+    case: tuple[str, ...] = ()
+    trials: int = 5
+    base: str | None = None
+    jobs: int | None = None
+    timeout: float | None = None
+    sandbox: str = "docker"
+    image: str | None = None
+    gate: str = "badges"
+    changed: bool = False
+    budget: float | None = None
+    dry_run: bool = False
+    fresh: bool = False
+    store: Path | None = None
+    max_age: float = 30
+    confirm: bool = False
+    stop_early: bool = False
+    shard: tuple[int, int] | None = None
+    out: Path | None = None
+    allow_root: bool = False
+    allow_network: bool = False
+    allow_open_network: bool = False
+
+    @property
+    def confirming(self) -> bool:
+        return self.confirm or self.gate == "regression"
+
+    def seconds_for(self, case_timeout: float | None) -> float:
+        return self.timeout or case_timeout or DEFAULT_TIMEOUT
+
+    def reports_folder(self, root: Path) -> Path:
+        return self.out or root / "tests" / ".reports"
