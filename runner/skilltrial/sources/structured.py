@@ -1,0 +1,129 @@
+"""YAML, JSON and TOML from strangers: limited in depth and in what aliases may expand to."""
+
+import json
+import re
+import tomllib
+from typing import Any
+
+import yaml
+
+from skilltrial import limits
+from skilltrial.errors import UserError
+
+_MOST_VALUES = 100_000
+_TOO_DEEP = f"is nested over {limits.NESTING} levels deep"
+
+
+class Malformed(Exception):
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.line = line
+
+
+class OverLimit(Malformed):
+    """Well formed, perhaps, but not safe to load."""
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Dates stay as they were written, and so does `12:30`, which YAML 1.1 reads in base 60."""
+
+    def number_or_text(self, node: yaml.ScalarNode) -> object:
+        if ":" in node.value:
+            return node.value
+        return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:value", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number_or_text)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number_or_text)
+
+
+def _measure(text: str) -> None:
+    """Walk the events, which costs no recursion, before anything is built from them."""
+    anchored: dict[str, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    values = characters = 0
+    for event in yaml.parse(text, _Loader):
+        line = event.start_mark.line + 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = opened.pop()
+            if anchor:
+                anchored[anchor] = (values - values_before, characters - characters_before)
+        elif isinstance(event, yaml.ScalarEvent):
+            values, characters = values + 1, characters + len(event.value)
+            if event.anchor:
+                anchored[event.anchor] = (1, len(event.value))
+        elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _, _ in opened):
+                raise OverLimit("has an alias that contains itself", line)
+            more_values, more_characters = anchored.get(event.anchor or "", (0, 0))
+            values, characters = values + more_values, characters + more_characters
+        if len(opened) > limits.NESTING:
+            raise OverLimit(_TOO_DEEP, line)
+        if values > _MOST_VALUES or characters > limits.DOCUMENT_BYTES:
+            raise OverLimit("is too large once its aliases are expanded", line)
+
+
+def _shallow(data: Any) -> Any:
+    level = [data]
+    for _ in range(limits.NESTING + 1):
+        containers = [value for value in level if isinstance(value, dict | list)]
+        if not containers:
+            return data
+        level = [v for each in containers for v in (each.values() if isinstance(each, dict) else each)]
+    raise OverLimit(_TOO_DEEP)
+
+
+def parse_yaml(text: str) -> Any:
+    """Raises `Malformed`."""
+    try:
+        _measure(text)
+        return _shallow(yaml.load(text, _Loader))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        raise Malformed(f"is not valid YAML ({error.problem})", mark.line + 1 if mark else None) from None
+    except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError) as error:
+        # PyYAML's constructors let these through for a value that does not fit its tag.
+        raise Malformed(f"is not valid YAML ({str(error).partition(chr(10))[0][:80]})") from None
+
+
+def refusal(error: Malformed, origin: str, first_line: int = 1) -> UserError:
+    place = f"{origin}:{error.line + first_line - 1}" if error.line else origin
+    step = "simplify it" if isinstance(error, OverLimit) else "correct it"
+    return UserError(f"{place}: {error.cause}; {step}")
+
+
+def load_yaml(text: str, origin: str, first_line: int = 1) -> Any:
+    try:
+        return parse_yaml(text)
+    except Malformed as error:
+        raise refusal(error, origin, first_line) from None
+
+
+def load_json(text: str, origin: str) -> Any:
+    try:
+        return _shallow(json.loads(text, strict=False))
+    except json.JSONDecodeError as error:
+        raise refusal(Malformed(f"is not valid JSON ({error.msg})", error.lineno), origin) from None
+    except ValueError:
+        raise refusal(Malformed("holds a number that is too long"), origin) from None
+    except (RecursionError, OverLimit):
+        raise refusal(OverLimit(_TOO_DEEP), origin) from None
+
+
+def load_toml(text: str, origin: str) -> dict[str, Any]:
+    try:
+        # A dotted key nests with no bracket, and costs tomllib the square of its length.
+        if any(key.count(".") > limits.NESTING for key in re.findall(r"(?m)^[\w\-. \t\[]+(?=[=\]])", text)):
+            raise OverLimit(_TOO_DEEP)
+        data: dict[str, Any] = _shallow(tomllib.loads(text))
+    except ValueError as error:
+        raise refusal(Malformed(f"is not valid TOML ({str(error)[:120]})"), origin) from None
+    except (RecursionError, OverLimit):
+        raise refusal(OverLimit(_TOO_DEEP), origin) from None
+    return data
