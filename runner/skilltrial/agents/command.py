@@ -33,6 +33,9 @@ class CommandAgent:
     def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
         return skill
 
+    def notes(self, skill: SkillFiles) -> tuple[str, ...]:
+        return ()
+
     def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt:
         variables = _variables(box, assignment, session)
         readable = "SKILL_DIR" in variables and box.read(f"{variables['SKILL_DIR']}/SKILL.md", 1) is not None

@@ -99,11 +99,12 @@ def _lines(skill: SkillFiles) -> frozenset[str]:
 
 def _heading(name: str) -> re.Pattern[str]:
     """How a body is introduced: by Claude Code, by Codex and the builtin agent, and in its own file."""
-    name = re.escape(name)
+    # A file that a tool read may have its lines numbered, or be quoted as JSON.
+    name, gap, quote = re.escape(name), r"(?:[\s\d→]|\\[nr])+", r"(?:\\?[\"'])?"
     return re.compile(
-        rf"Base directory for this skill: \S*/{name}(?!\S)"
+        rf"Base directory for this skill: \S*/{name}(?:-skill)?(?!\S)"
         rf"|<skill>\s*<name>{name}</name>"
-        rf"|---[\s\d→]+name: *[\"']?{name}[\"']?[\s\d→]+description:"
+        rf"|---{gap}name: *{quote}{name}{quote}{gap}description:"
     )
 
 

@@ -24,6 +24,7 @@ class Assignment:
     seconds_left: Callable[[], float]
     variables: Mapping[str, str] = field(factory=dict)  # for every process of the agent
     force: bool = True  # False leaves it to the agent whether to load the skill
+    subscription: bool = False  # the session's credential is a Claude subscription's token
 
 
 @frozen
@@ -55,5 +56,8 @@ class Agent(Protocol):
 
     def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
         """The files to mount, so that this agent loads the skill as written and on the pinned model."""
+
+    def notes(self, skill: SkillFiles) -> tuple[str, ...]:
+        """What the skill asks for that a forced run of this agent does not honour."""
 
     def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt: ...

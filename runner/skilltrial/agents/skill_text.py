@@ -1,28 +1,59 @@
 """A skill's SKILL.md, as the agents need it."""
 
 import functools
+import math
+from collections.abc import Collection, Mapping
 
-from attrs import frozen
+import yaml
+from attrs import evolve, frozen
 
 from skilltrial.case import SkillFiles
 from skilltrial.sources import frontmatter
+from skilltrial.tree import Tree
 
 FILE = "SKILL.md"
+
+# With one of these in it, a CLI takes a skill's folder for a plugin: it renames the skill and runs hooks.
+_PLUGIN_FOLDERS = (".claude-plugin/", ".codex-plugin/", ".cursor-plugin/")
 
 
 @frozen
 class SkillText:
-    meta: dict[str, object]
+    meta: Mapping[str, object]
     body: str
 
     @property
     def description(self) -> str:
         return str(self.meta.get("description") or "").strip()
 
+    def fields(self, keys: Collection[str]) -> dict[str, object]:
+        return {key: value for key, value in self.meta.items() if key in keys and value is not None}
 
-@functools.lru_cache(maxsize=64)
+
 def read(skill: SkillFiles) -> SkillText:
     entry = skill.tree.get(FILE)
-    text = entry.data.decode("utf-8-sig", errors="replace") if entry else ""
-    document = frontmatter.split(text.replace("\r\n", "\n"))
-    return SkillText(dict(document.meta), document.body)
+    return _parse(entry.data if entry else b"")
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(source: bytes) -> SkillText:
+    document = frontmatter.split(source.decode(errors="replace"))
+    return SkillText(document.meta, document.body)
+
+
+def rewrite(skill: SkillFiles, meta: Mapping[str, object], body: str) -> SkillFiles:
+    """The skill with this SKILL.md, in a form that the strictest reader accepts, and as no plugin."""
+    head = "".join(f"{key}: {_one_line(value)}\n" for key, value in meta.items())
+    files = skill.tree.where(lambda entry: not entry.path.startswith(_PLUGIN_FOLDERS))
+    return evolve(skill, tree=files | Tree.of({FILE: f"---\n{head}---\n{body}".encode(errors="replace")}))
+
+
+def _one_line(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    plain = [str(item) for item in value] if isinstance(value, list) else str(value)
+    text = yaml.safe_dump(
+        plain, default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
+    )
+    # Some readers end the front matter at the first three dashes, wherever they stand.
+    return text.strip().replace("--", r"-\x2d")

@@ -1,0 +1,178 @@
+"""A small tool loop on the Messages API. It runs in the runner, and its tools run in the box."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, field, frozen
+
+from skilltrial.agents import builtin_prompts as prompts
+from skilltrial.agents import builtin_tools as tools
+from skilltrial.agents import claude_events, headless
+from skilltrial.agents.events import Event, mapping, mappings, text
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.agents.transcript import Transcript
+from skilltrial.case import SkillFiles
+from skilltrial.errors import UserError
+from skilltrial.sandboxes.protocol import Box
+from skilltrial.tree import digest_of
+from skilltrial_core.bundle import Ending, StepKind
+
+if TYPE_CHECKING:
+    from anthropic import Anthropic
+
+    from skilltrial.gateway import Session
+
+MAX_TURNS = 50  # model calls for one turn of the user, unless the case says otherwise
+MAX_TOKENS = 8192
+SMALL_MAX_TOKENS = 160  # at some 23 tokens a second
+
+_REVISION = 1  # raise it when a change here, in the prompts or in the tools could change a run
+_POLL_SECONDS = 0.25
+_CACHED = {"cache_control": {"type": "ephemeral"}}
+
+
+@frozen
+class Builtin:
+    """With `small` the model gets no tools, and sees the fixture in its prompt."""
+
+    small: bool = False
+
+    name = "builtin"
+    version = None
+    runtime = None
+
+    @property
+    def identity(self) -> str:
+        small = [prompts.SMALL_ROLE, prompts.SHOWN_BYTES, prompts.SHOWN_FILES, SMALL_MAX_TOKENS]
+        full = [prompts.ROLE, prompts.OFFER, tools.DEFINITIONS, MAX_TOKENS, MAX_TURNS]
+        return digest_of(self.name, _REVISION, prompts.FOLLOW, small if self.small else full)
+
+    def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
+        return skill
+
+    def notes(self, skill: SkillFiles) -> tuple[str, ...]:
+        if self.small and len(skill.tree.entries) > 1:
+            return ("The local model has no tools: of the skill it sees SKILL.md alone.",)
+        return ()
+
+    def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt:
+        if session is None or assignment.model is None:
+            raise UserError("--agent builtin needs a model; pass --model")
+        with session.client() as client:
+            return headless.converse(assignment.task.turns, _Loop(client, box, assignment, self.small).take)
+
+
+@define
+class _Loop:
+    """One trial's conversation."""
+
+    client: "Anthropic"
+    box: Box
+    assignment: Assignment
+    small: bool
+    messages: list[Event] = field(factory=list)
+
+    def take(self, number: int, prompt: str, transcript: Transcript) -> headless.Turn:
+        import anthropic  # only now, since a rerun that reuses every trial must be quick
+
+        if self.small and number == 1:
+            prompt = prompts.with_files(prompt, self.assignment.task.fixture)
+        self.messages.append({"role": "user", "content": [_text_block(prompt)]})
+        turn = headless.Turn()
+        try:
+            turn.ending = self._work(turn, transcript)
+        except (anthropic.AnthropicError, _BadReply) as error:
+            turn.fail(f"the model call failed: {error}")
+        return turn
+
+    def _work(self, turn: headless.Turn, transcript: Transcript) -> Ending:
+        for _ in range(self.assignment.task.max_turns or MAX_TURNS):
+            blocks = _within(self.assignment.seconds_left, self._ask)
+            if blocks is None:
+                return Ending.OUT_OF_TIME
+            claude_events.record_reply(blocks, transcript)
+            turn.answer = "\n".join(
+                text(block.get("text")) for block in blocks if block.get("type") == "text"
+            )
+            # The API refuses a conversation with an empty message in it.
+            self.messages.append({"role": "assistant", "content": blocks or [_text_block("(no answer)")]})
+            calls = [block for block in blocks if block.get("type") == "tool_use" and not self.small]
+            if not calls:
+                return Ending.FINISHED
+            results = []
+            for call in calls:
+                results.append(self._use_tool(call, transcript))
+                if self.assignment.seconds_left() <= 0:
+                    return Ending.OUT_OF_TIME
+            self.messages.append({"role": "user", "content": results})
+        return Ending.OUT_OF_TURNS
+
+    def _use_tool(self, call: Event, transcript: Transcript) -> Event:
+        name = text(call.get("name"))
+        output = tools.call(self.box, self.assignment, name, mapping(call.get("input")))
+        transcript.add(StepKind.TOOL_RESULT, output.text)
+        return {
+            "type": "tool_result",
+            "tool_use_id": call.get("id"),
+            "content": output.text,
+            "is_error": output.failed,
+        }
+
+    def _ask(self) -> list[Event]:
+        # The trial's own time limit ends the wait. The server's own sampling makes trials differ.
+        response = self.client.messages.with_raw_response.create(timeout=None, **self._request())
+        try:
+            content = mapping(response.http_response.json()).get("content")
+        except (ValueError, RecursionError):
+            content = None
+        if not isinstance(content, list):
+            raise _BadReply("the reply is no message of the Messages API")
+        return [b for b in mappings(content) if b.get("type") != "text" or text(b.get("text")).strip()]
+
+    def _request(self) -> dict[str, Any]:
+        if self.small:
+            system = prompts.small_system(self.assignment)
+            request = {"max_tokens": SMALL_MAX_TOKENS, "system": system, "messages": self.messages}
+        else:
+            # Two cache points: the start, which trials share, and the end, which the next call extends.
+            *earlier, last = self.messages
+            *blocks, last_block = last["content"]
+            request = {
+                "max_tokens": MAX_TOKENS,
+                "tools": tools.DEFINITIONS,
+                "system": [_text_block(prompts.system(self.box, self.assignment)) | _CACHED],
+                "messages": [*earlier, last | {"content": [*blocks, last_block | _CACHED]}],
+            }
+        return {"model": self.assignment.model, **request}
+
+
+class _BadReply(Exception):
+    pass
+
+
+def _text_block(content: str) -> Event:
+    return {"type": "text", "text": content}
+
+
+def _within(seconds_left: Callable[[], float], ask: Callable[[], list[Event]]) -> list[Event] | None:
+    """None if time runs out first. No socket timeout will do, since the gateway's waits move the deadline."""
+    future: Future[list[Event]] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(ask())
+        except BaseException as error:
+            future.set_exception(error)
+
+    if seconds_left() > 0:
+        threading.Thread(target=work, daemon=True).start()
+    while (left := seconds_left()) > 0:
+        if wait([future], min(left, _POLL_SECONDS)).done:
+            return future.result()
+    return None
+
+
+def create(command: str | None, small: bool) -> Builtin:
+    return Builtin(small)

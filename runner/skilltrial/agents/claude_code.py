@@ -1,0 +1,171 @@
+"""The real Claude Code CLI, headless.
+
+A skill is forced by a message of its own, `/NAME`, that asks for no reply. The task follows as a second
+message, the same on every arm, and so is never the skill's argument.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from attrs import frozen
+
+from skilltrial.agents import claude_events, headless, process, skill_text
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.agents.transcript import Transcript
+from skilltrial.case import SkillFiles
+from skilltrial.errors import UserError
+from skilltrial.sandboxes.protocol import Box, Command
+from skilltrial.tree import digest_of
+
+if TYPE_CHECKING:
+    from skilltrial.gateway import Session
+
+RUNTIME = "claude-code"
+VERSION = "2.1.358"
+WHO = "Claude Code"
+HEADLESS = ("-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json")
+
+_REVISION = 1  # raise it when a change here could change a run
+
+_A_DAY_MS = str(24 * 3600 * 1000)
+_FIXED_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "API_TIMEOUT_MS": _A_DAY_MS,
+    "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": _A_DAY_MS,
+    "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_MS,
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
+    "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1",
+    # After its answer the CLI would wait for a server that it had started, and run out of time.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    # Without it the CLI refuses to skip permission prompts as root.
+    "IS_SANDBOX": "1",
+}
+_MODEL_VARIABLES = (
+    "ANTHROPIC_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+    *(f"ANTHROPIC_DEFAULT_{family}_MODEL" for family in ("HAIKU", "SONNET", "OPUS", "FABLE")),
+)
+# Searching would reach the web through the model's API, and the others wait for a later time.
+_NO_TOOLS = ("WebSearch", "Monitor", "ScheduleWakeup", "CronCreate", "CronDelete", "CronList")
+
+_LISTING_FIELDS = ("description", "when_to_use", "disable-model-invocation")
+_UNFORCED_FIELDS = (*_LISTING_FIELDS, "paths", "arguments", "argument-hint")
+_IGNORED_FIELDS = ("model", "effort", "context", "agent", "hooks", "allowed-tools", "disallowed-tools")
+# The CLI keeps these folder names for itself, and passes over a skill that has one.
+_RESERVED = ("synced", "anthropic-skills")
+
+_ARGUMENTS = re.compile(r"(\\*)\$(?=ARGUMENTS)")
+_INLINE_SHELL = re.compile(r"(?<![^\s\ufeff])!(?=`[^`]+`)|```(?=!)")
+
+
+@frozen
+class ClaudeCode:
+    name = "claude-code"
+    version = VERSION
+    runtime = RUNTIME
+
+    @property
+    def identity(self) -> str:
+        return digest_of(self.name, VERSION, _REVISION, _FIXED_VARIABLES, _NO_TOOLS)
+
+    def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
+        text = skill_text.read(skill)
+        meta = {"name": _command(skill.name), **text.fields(_LISTING_FIELDS if force else _UNFORCED_FIELDS)}
+        return skill_text.rewrite(skill, meta, _as_written(text.body) if force else text.body)
+
+    def notes(self, skill: SkillFiles) -> tuple[str, ...]:
+        text, notes = skill_text.read(skill), []
+        if ignored := text.fields(_IGNORED_FIELDS):
+            notes.append(f"{WHO} runs the skill without its front matter's {', '.join(ignored)}.")
+        if _INLINE_SHELL.search(text.body):
+            notes.append("The skill's !`commands` reach the model as text, and are not run beforehand.")
+        return tuple(notes)
+
+    def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt:
+        if session is None or assignment.model is None:
+            raise UserError("--agent claude-code needs a model; set ANTHROPIC_API_KEY")
+        task, skill = assignment.task, assignment.skill
+        headless.link_skills(
+            box, {f".claude/skills/{_command(name)}": name for name in headless.skill_names(assignment)}
+        )
+        pinned = variables(box, session, subscription=assignment.subscription)
+        if assignment.force:
+            # The control has no skill, not even one of the CLI's that shares the name of the one on trial.
+            pinned["CLAUDE_CODE_DISABLE_BUNDLED_SKILLS"] = "1"
+        argv = [
+            box.runtime(),
+            *HEADLESS,
+            "--dangerously-skip-permissions",
+            f"--model={assignment.model}",
+            f"--disallowed-tools={','.join(_NO_TOOLS + (() if task.environment.hosts else ('WebFetch',)))}",
+            # Given as settings too, they outrank those of a fixture's own .claude folder.
+            f"--settings={json.dumps({'env': pinned, 'skipWebFetchPreflight': True})}",
+            *([f"--max-turns={task.max_turns}"] if task.max_turns else []),
+        ]
+        conversation = uuid.uuid4()
+
+        def take(number: int, prompt: str, transcript: Transcript) -> headless.Turn:
+            stdin = message(prompt)
+            if number == 1 and skill and assignment.force:
+                stdin = _line(f"/{_command(skill.name)}", {"shouldQuery": False}) + stdin
+            command = Command(
+                [*argv, f"--session-id={conversation}" if number == 1 else f"--resume={conversation}"],
+                assignment.seconds_left,
+                stdin,
+                {**assignment.variables, **pinned},
+            )
+            return headless.run_turn(box, command, claude_events.read, transcript, WHO)
+
+        return headless.converse(task.turns, take)
+
+
+def variables(box: Box, session: "Session", *, subscription: bool) -> dict[str, str]:
+    """Opens the gateway to the box, and points every model call of the CLI at it and at its model."""
+    # The placeholder must be of the real credential's kind, since the CLI words its calls to suit it.
+    token = "CLAUDE_CODE_OAUTH_TOKEN" if subscription else "ANTHROPIC_API_KEY"
+    return {
+        **_FIXED_VARIABLES,
+        **dict.fromkeys(_MODEL_VARIABLES, session.model),
+        "CLAUDE_CONFIG_DIR": f"{box.home}/.claude",
+        "ANTHROPIC_BASE_URL": box.listen(session.serve),
+        token: process.PLACEHOLDER_KEY,
+    }
+
+
+def message(prompt: str) -> bytes:
+    """A turn that is delivered as written: a leading slash is no command, and `@file` no attachment."""
+    return _line(prompt, {"client_composed": True})
+
+
+def _line(text: str, flags: Mapping[str, bool]) -> bytes:
+    content = [{"type": "text", "text": text}]
+    return (
+        json.dumps({"type": "user", "message": {"role": "user", "content": content}, **flags}).encode()
+        + b"\n"
+    )
+
+
+def _command(name: str) -> str:
+    return f"{name}-skill" if name.lower() in _RESERVED else name
+
+
+def _as_written(body: str) -> str:
+    """With no arguments `$1` stays, but `$ARGUMENTS` would vanish, and a failed !`command` load nothing."""
+    body = _ARGUMENTS.sub(_keep_dollar, body)
+    return _INLINE_SHELL.sub(r"\g<0> ", body)
+
+
+def _keep_dollar(match: re.Match[str]) -> str:
+    # One backslash is the CLI's escape. Behind several it does not count, so an invisible joiner must do.
+    return r"\$" if len(match[1]) <= 1 else f"{match[0]}\u2060"
+
+
+def create(command: str | None, small: bool) -> ClaudeCode:
+    return ClaudeCode()

@@ -1,0 +1,56 @@
+"""The events of `claude -p --output-format stream-json`."""
+
+from skilltrial.agents.events import Event, as_json, mapping, mappings, text
+from skilltrial.agents.headless import Turn
+from skilltrial.agents.transcript import Transcript
+from skilltrial_core.bundle import Ending, StepKind
+
+
+def read(turn: Turn, transcript: Transcript, event: Event) -> None:
+    blocks = mappings(mapping(event.get("message")).get("content"))
+    match event.get("type"):
+        case "assistant" if event.get("error"):
+            # The CLI's own account of a failed call, in the model's voice.
+            transcript.log(content_text(blocks))
+        case "assistant":
+            record_reply(blocks, transcript)
+            if not event.get("parent_tool_use_id"):
+                turn.answer = content_text([b for b in blocks if b.get("type") == "text"]) or turn.answer
+        case "user":
+            for block in blocks:
+                if block.get("type") == "tool_result":
+                    transcript.add(StepKind.TOOL_RESULT, content_text(block.get("content")))
+        case "result":
+            _result(turn, event)
+
+
+def record_reply(blocks: list[Event], transcript: Transcript) -> None:
+    """The content blocks of a reply of the Messages API."""
+    for block in blocks:
+        if block.get("type") == "text" and text(block.get("text")).strip():
+            transcript.add(StepKind.ASSISTANT, block["text"])
+        elif block.get("type") == "tool_use":
+            transcript.add(StepKind.TOOL_CALL, as_json(block.get("input")), text(block.get("name")))
+
+
+def content_text(content: object) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        text(block.get("text")) if block.get("type") == "text" else f"[{text(block.get('type'))}]"
+        for block in mappings(content)
+    )
+
+
+def _result(turn: Turn, event: Event) -> None:
+    subtype, result = text(event.get("subtype")), text(event.get("result"))
+    if subtype == "error_max_turns":
+        turn.ending, turn.error = Ending.OUT_OF_TURNS, None
+    elif event.get("is_error") or subtype != "success":
+        errors = event.get("errors")
+        listed = "; ".join(map(text, errors)) if isinstance(errors, list) else ""
+        turn.fail(f"Claude Code failed: {result or listed or subtype or 'it gave no cause'}")
+    elif event.get("num_turns") != 0 and turn.ending is not Ending.ERROR:
+        # A result of no turns is the CLI's own, as after a slash command: the model was not asked.
+        structured = event.get("structured_output")
+        turn.ending, turn.answer = Ending.FINISHED, result if structured is None else as_json(structured)

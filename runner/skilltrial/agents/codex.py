@@ -1,0 +1,120 @@
+"""The real Codex CLI, headless, on the Responses API.
+
+A skill is forced by a link to its file before the task. A bare `$NAME` would load nothing, in silence, if
+another skill had the name, or if it had a dot in it or were that of a common variable.
+"""
+
+from typing import TYPE_CHECKING
+
+from attrs import evolve, frozen
+
+from skilltrial.agents import codex_events, headless, process, skill_text
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.agents.transcript import Transcript
+from skilltrial.case import SkillFiles
+from skilltrial.errors import UserError
+from skilltrial.sandboxes.protocol import Box, Command
+from skilltrial.tree import digest_of
+from skilltrial_core.bundle import Ending
+
+if TYPE_CHECKING:
+    from skilltrial.gateway import Session
+
+VERSION = "0.169.0"
+
+_REVISION = 1  # raise it when a change here could change a run
+_KEY_VARIABLE = "SKILLTRIAL_GATEWAY_KEY"
+_SETTINGS = (
+    'model_provider="gateway"',
+    'model_providers.gateway.name="gateway"',
+    'model_providers.gateway.wire_api="responses"',
+    f'model_providers.gateway.env_key="{_KEY_VARIABLE}"',
+    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
+    "model_providers.gateway.request_max_retries=0",
+    "model_providers.gateway.stream_max_retries=0",
+    "model_providers.gateway.stream_idle_timeout_ms=86400000",
+    "features.unbounded_connection_retries=false",
+    # Each of these calls a host that the box cannot reach, or reaches the web through the model's API.
+    'web_search="disabled"',
+    "analytics.enabled=false",
+    "check_for_update_on_startup=false",
+    "features.apps=false",
+    "features.plugins=false",
+    "features.image_generation=false",
+    # Otherwise a variable of --agent-env with KEY or TOKEN in its name may not reach the agent's commands.
+    "shell_environment_policy.ignore_default_excludes=true",
+    # A login shell would put the system's PATH in place of the image's.
+    "allow_login_shell=false",
+)
+_NAME_LENGTH = 64  # a skill with a longer name is passed over
+_POLICY_FILE = "agents/openai.yaml"  # it can keep a skill from loading even when it is named
+
+
+@frozen
+class Codex:
+    name = "codex"
+    version = VERSION
+    runtime = "codex"
+
+    @property
+    def identity(self) -> str:
+        return digest_of(self.name, VERSION, _REVISION, _SETTINGS)
+
+    def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
+        text = skill_text.read(skill)
+        # A skill without a description is passed over too.
+        meta = {"name": skill.name[:_NAME_LENGTH], "description": text.description or skill.name}
+        if force:
+            skill = evolve(skill, tree=skill.tree.where(lambda entry: entry.path != _POLICY_FILE))
+        return skill_text.rewrite(skill, meta, text.body)
+
+    def notes(self, skill: SkillFiles) -> tuple[str, ...]:
+        return (f"Codex runs the skill without its {_POLICY_FILE}.",) if skill.tree.get(_POLICY_FILE) else ()
+
+    def run(self, box: Box, assignment: Assignment, session: "Session | None") -> Attempt:
+        if session is None or assignment.model is None:
+            raise UserError("--agent codex needs a model; set OPENAI_API_KEY and pass --model")
+        skill, most = assignment.skill, assignment.task.max_turns
+        headless.link_skills(
+            box, {f".agents/skills/{name}": name for name in headless.skill_names(assignment)}
+        )
+        settings = [
+            *_SETTINGS,
+            f'model_providers.gateway.base_url="{box.listen(session.serve)}/v1"',
+            # The control has no skill, not even one of the CLI's that shares the name of the one on trial.
+            *(["skills.bundled.enabled=false"] if assignment.force else []),
+        ]
+        argv = [
+            box.runtime(),
+            "exec",
+            "--json",
+            "--skip-git-repo-check",
+            "--dangerously-bypass-approvals-and-sandbox",  # the box is the sandbox
+            f"--model={assignment.model}",
+            *(f"--config={setting}" for setting in settings),
+        ]
+        variables = {**assignment.variables, _KEY_VARIABLE: process.PLACEHOLDER_KEY}
+
+        def take(number: int, prompt: str, transcript: Transcript) -> headless.Turn:
+            if number == 1 and skill and assignment.force:
+                prompt = f"[$skill]({box.skill_dir(skill.name)}/{skill_text.FILE})\n\n{prompt}"
+            before = session.usage.requests
+
+            def out_of_turns() -> bool:
+                """The CLI has no such limit, so its model calls are counted."""
+                return most is not None and session.usage.requests - before > most
+
+            command = Command(
+                [*argv, *([] if number == 1 else ["resume", "--last", "--all"]), "-"],
+                lambda: 0 if out_of_turns() else assignment.seconds_left(),
+                prompt.encode(errors="replace"),
+                variables,
+            )
+            turn = headless.run_turn(box, command, codex_events.read, transcript, "Codex")
+            return evolve(turn, ending=Ending.OUT_OF_TURNS, error=None) if out_of_turns() else turn
+
+        return headless.converse(assignment.task.turns, take)
+
+
+def create(command: str | None, small: bool) -> Codex:
+    return Codex()

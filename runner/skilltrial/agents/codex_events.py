@@ -1,0 +1,41 @@
+"""The events of `codex exec --json`."""
+
+from skilltrial.agents.events import Event, as_json, mapping, text
+from skilltrial.agents.headless import Turn
+from skilltrial.agents.transcript import Transcript
+from skilltrial_core.bundle import Ending, StepKind
+
+
+def read(turn: Turn, transcript: Transcript, event: Event) -> None:
+    item = mapping(event.get("item"))
+    match event.get("type"):
+        case "item.started" if item.get("type") == "command_execution":
+            # Now, since a command that hangs never completes.
+            transcript.add(StepKind.TOOL_CALL, as_json({"command": item.get("command")}), "shell")
+        case "item.completed":
+            _completed(turn, transcript, item)
+        case "turn.completed" if turn.ending is None:
+            turn.ending = Ending.FINISHED
+        case "turn.failed":
+            turn.fail(
+                f"Codex failed: {text(mapping(event.get('error')).get('message')) or 'it gave no cause'}"
+            )
+        case "error":
+            # Not yet the end: a call that is tried again is reported like this too.
+            transcript.log(text(event.get("message")))
+
+
+def _completed(turn: Turn, transcript: Transcript, item: Event) -> None:
+    match text(item.get("type")):
+        case "agent_message":
+            turn.answer = text(item.get("text"))
+            transcript.add(StepKind.ASSISTANT, turn.answer)
+        case "command_execution":
+            transcript.add(StepKind.TOOL_RESULT, text(item.get("aggregated_output")))
+        case "error":
+            transcript.log(text(item.get("message")))
+        case "reasoning" | "":
+            pass
+        case kind:
+            details = {key: value for key, value in item.items() if key not in ("id", "type")}
+            transcript.add(StepKind.TOOL_CALL, as_json(details), kind)

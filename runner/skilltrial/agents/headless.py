@@ -1,0 +1,72 @@
+"""What the two CLIs have in common: skills linked into their home, and a turn read from their events."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+
+from attrs import define, evolve
+
+from skilltrial import limits
+from skilltrial.agents import process
+from skilltrial.agents.events import Event, EventStream
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.agents.transcript import Transcript
+from skilltrial.sandboxes.protocol import Box, Command
+from skilltrial.tree import Entry, Tree
+from skilltrial_core.bundle import Ending, StepKind
+
+
+@define
+class Turn:
+    """How the agent's reply to one turn of the user stands. It has no ending until an event gives one."""
+
+    answer: str = ""
+    ending: Ending | None = None
+    error: str | None = None
+
+    def fail(self, cause: str) -> None:
+        self.ending, self.error = Ending.ERROR, process.brief(cause)
+
+
+Reader = Callable[[Turn, Transcript, Event], None]
+
+
+def skill_names(assignment: Assignment) -> list[str]:
+    skills = (*assignment.task.companions, assignment.skill)
+    return [skill.name for skill in skills if skill]
+
+
+def link_skills(box: Box, links: Mapping[str, str]) -> None:
+    """Each path, relative to the home, leads to the read-only mount of the skill named."""
+    if links:
+        box.put(Tree(Entry(path, link=box.skill_dir(name)) for path, name in links.items()), box.home)
+
+
+def run_turn(box: Box, command: Command, read: Reader, transcript: Transcript, who: str) -> Turn:
+    """Only events and the process's fate decide the ending; what the model says never does."""
+    turn = Turn()
+    stream = EventStream(partial(read, turn, transcript), transcript.log)
+    stderr = limits.Capture(limits.STEP_BYTES)
+    finished = box.run(evolve(command, stdout=stream.write, stderr=stderr.write))
+    stream.end_line()
+    transcript.log(stderr.text())
+    if turn.ending in (Ending.ERROR, Ending.OUT_OF_TURNS):
+        return turn
+    if limit := process.exhausted(finished):
+        turn.ending = limit
+    elif finished.status != 0:
+        turn.fail(process.exit_cause(who, finished, stderr.text()))
+    elif turn.ending is None:
+        turn.fail(f"{who} ended without a result")
+    return turn
+
+
+def converse(turns: Iterable[str], take: Callable[[int, str, Transcript], Turn]) -> Attempt:
+    """Give the user's turns, counted from 1, until one does not finish. The last reply is the answer."""
+    transcript, turn = Transcript(), Turn()
+    for number, prompt in enumerate(turns, 1):
+        transcript.add(StepKind.USER, prompt)
+        turn = take(number, prompt, transcript)
+        if turn.ending is not Ending.FINISHED:
+            break
+    answer = limits.cap(turn.answer, limits.VERIFIER_ANSWER_BYTES)
+    return Attempt(turn.ending or Ending.ERROR, answer, transcript.steps(), turn.error)
