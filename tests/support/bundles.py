@@ -42,7 +42,7 @@ _ids = itertools.count(1)
 
 
 def trial(arm, number, letter=".", *, assertion=None, reused=False, **run):
-    """Letters: . no verifier, P passed, F failed, U ungraded, T out of time, E error, S settled, X stopped."""
+    """Letters: . no verifier, P passed, F failed, U ungraded, T timeout, E error, S settled, X stopped."""
     if letter in "SX":
         return Trial(arm, number, skip=Skip.SETTLED if letter == "S" else Skip.STOPPED)
     defaults = {

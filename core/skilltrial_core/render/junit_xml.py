@@ -1,0 +1,60 @@
+"""JUnit XML: a suite per skill, and a test per case and comparison."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from skilltrial_core import wording
+from skilltrial_core.render import words
+from skilltrial_core.results import Results, Unrun
+from skilltrial_core.verdicts import Verdict
+
+_TAGS = {Verdict.FAIL: "failure", Verdict.INCONCLUSIVE: "error"}
+
+
+def junit(results: Sequence[Results], unrun: Sequence[Unrun] = ()) -> str:
+    """A failed case is a failure. An inconclusive one, and a skill that could not run, are errors."""
+    root = Element("testsuites", name="skilltrial")
+    for one in results:
+        _suite(root, one)
+    for skill in unrun:
+        suite = _add(root, "testsuite", name=skill.path)
+        test = _add(suite, "testcase", classname=skill.key, name="run")
+        _add(test, "error", type="not run", message=skill.reason)
+    for group in (root, *root):
+        for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            group.set(name, str(len(group.findall(f".//{tag}"))))
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _add(parent: Element, tag: str, **attributes: str) -> Element:
+    return SubElement(parent, tag, {name: words.visible(str(value)) for name, value in attributes.items()})
+
+
+def _suite(root: Element, results: Results) -> None:
+    suite = _add(root, "testsuite", name=results.path)
+    key = results.key or results.skill
+    properties = _add(suite, "properties")
+    for name in ("efficacy", "regression", "agent", "model", "judge", "image", "commit", "base", "trials"):
+        if (value := getattr(results, name)) is not None:
+            _add(properties, "property", name=name, value=value)
+    for case in results.cases:
+        for rule, one in case.comparisons.items():
+            test = _add(suite, "testcase", classname=f"{key}.{rule}", name=case.name)
+            score = words.score(one.tally)
+            if one.verdict in _TAGS:
+                message = (wording.why(case, rule, results.trials) if results.trials else None) or score
+                message += f"; {one.confirmation.decision}" if one.confirmation else ""
+                _add(test, _TAGS[one.verdict], type=one.verdict, message=message).text = score
+            else:
+                _add(test, "system-out").text = score
+    if results.stopped is not None:
+        _add(
+            _add(suite, "testcase", classname=key, name="run"),
+            "error",
+            type="stopped",
+            message=results.stopped,
+        )
+    lines = [results.headline or "", *(notice.text for notice in results.notices)]
+    _add(suite, "system-out").text = words.visible("\n".join(lines))

@@ -1,0 +1,37 @@
+"""The templates' environment. Jinja is imported on first use, since most commands render no page."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from skilltrial_core.render import words
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def page(template: str, **context: object) -> str:
+    return _environment().get_template(template).render(context)
+
+
+def _finalize(value: object) -> object:
+    return words.visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@functools.cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("skilltrial_core"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_finalize,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    environment.filters.update({function.__name__: function for function in words.FILTERS})
+    return environment
