@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from huggingface_hub import get_session
-from huggingface_hub.utils import build_hf_headers
 
 from skilltrial.errors import UserError
 from skilltrial.limits import MB
@@ -48,7 +47,7 @@ def download(url: str, pin: Pin, folder: Path, say: Callable[[str], None]) -> No
 
 def _continue(url: str, pin: Pin, part: Path, say: Callable[[str], None]) -> None:
     size = part.stat().st_size
-    headers = build_hf_headers(token=False) | {"Accept-Encoding": "identity"}
+    headers = {"Accept-Encoding": "identity"}
     if size:
         headers["Range"] = f"bytes={size}-"
     request = get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=_STALL_SECONDS)

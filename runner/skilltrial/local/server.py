@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import platform
 import shutil
 import socket
 import subprocess
@@ -161,8 +162,13 @@ def _arguments(weights: Path, port: int) -> list[str]:
         # One call at a time. The prompts of other cases and arms wait in RAM, so each is read only once.
         "parallel": 1,
         "cache-ram": pins.PROMPT_CACHE_BYTES // MB,
+        "slot-prompt-similarity": 0,  # else a prompt is overwritten, unsaved, by one that starts alike
         **pins.SAMPLING,
     }
+    if platform.machine() == "x86_64":
+        # conda-forge builds without AVX. There, the default attention over 16-bit values writes a reply
+        # to a prompt of a thousand tokens at less than half this speed.
+        options |= {"flash-attn": "off", "cache-type-k": "q8_0", "cache-type-v": "f32", "ubatch-size": 256}
     return [word for name, value in options.items() for word in (f"--{name}", str(value))]
 
 
