@@ -110,7 +110,8 @@ class Request:
     def judged(self):
         """The two results that a judge is asked to compare, or None if this is no judge's request."""
         found = re.findall(r"^<result-([AB])-(\w+)>\n(.*?)\n</result-\1-\2>$", self.text, re.M | re.S)
-        return (found[0][2], found[1][2]) if len(found) == 2 else None
+        results = tuple(re.sub(r"^> ", "", text, flags=re.M) for _, _, text in found)
+        return results if len(results) == 2 else None
 
 
 def turns(*replies):

@@ -20,6 +20,10 @@ _CREDIT_CODES = {
     "billing_hard_limit_reached",
     "billing_not_active",
     "usage_limit_reached",
+    "credit_balance_exhausted",
+    "organization_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "project_spend_limit_exceeded",
 }
 # Matched from the start, since a message may go on to quote what the agent sent.
 _CREDIT_WORDS = re.compile(r"your credit balance is too low|you have reached your [\w ]*usage limits", re.I)

@@ -14,12 +14,12 @@ CHUNK_BYTES = 64 * 1024
 
 
 class Peer:
-    """Writing never raises: once the client is `gone`, what is sent is dropped."""
+    """Writing never raises: once the client is `deaf`, what is sent is dropped."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self.http = h11.Connection(h11.SERVER, max_incomplete_event_size=_HEAD_BYTES)
-        self._gone = False
+        self.deaf = False
         self._bodiless = False
         connection.settimeout(None)
         with contextlib.suppress(OSError):
@@ -37,7 +37,7 @@ class Peer:
         """The next request's head, or None when the connection is over. Raises `Refused` and `OSError`."""
         if self.http.our_state is h11.DONE and self.http.their_state is h11.DONE:
             self.http.start_next_cycle()
-        if self._gone or self.http.their_state is not h11.IDLE:
+        if self.deaf or self.http.their_state is not h11.IDLE:
             return None
         event = self._next()
         if not isinstance(event, h11.Request):
@@ -47,7 +47,7 @@ class Peer:
 
     def chunks(self) -> Iterator[bytes]:
         if self.http.they_are_waiting_for_100_continue:
-            self._send(h11.InformationalResponse(status_code=100, headers=[]))
+            self.send(h11.InformationalResponse(status_code=100, headers=[]))
         while isinstance(event := self._next(), h11.Data):
             yield bytes(event.data)
 
@@ -62,34 +62,34 @@ class Peer:
                 raise too_long
         return bytes(body)
 
-    def _send(self, *events: h11.Event) -> None:
-        if self._gone:
+    def send(self, *events: h11.Event) -> None:
+        if self.deaf:
             return
         try:
             self.socket.sendall(b"".join(self.http.send(event) or b"" for event in events))
         except (OSError, h11.LocalProtocolError):
-            self._gone = True
+            self.deaf = True
 
     def reply(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
         fields = {**headers, "content-length": str(len(body))}
         if self.http.their_state is not h11.DONE:
             fields["connection"] = "close"
         data = [] if self._bodiless else [h11.Data(body)]
-        self._send(_response(status, fields.items()), *data, h11.EndOfMessage())
+        self.send(_response(status, fields.items()), *data, h11.EndOfMessage())
 
     def begin(self, headers: Mapping[str, str]) -> None:
-        self._send(_response(200, headers.items()))
+        self.send(_response(200, headers.items()))
 
     def write(self, data: bytes) -> None:
-        self._send(h11.Data(data))
+        self.send(h11.Data(data))
 
     def end(self) -> None:
-        self._send(h11.EndOfMessage())
+        self.send(h11.EndOfMessage())
 
     def gone(self) -> bool:
         """Whether it has stopped sending. It may still be reading, so this alone drops no reply."""
         try:
-            return self._gone or self.socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
+            return self.deaf or self.socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 

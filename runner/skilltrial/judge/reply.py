@@ -1,0 +1,110 @@
+"""The judge's reply: its form, a strict reading of it, and the asking in both orders."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from skilltrial import limits
+from skilltrial_core.bundle import Choice, Vote
+
+if TYPE_CHECKING:
+    from skilltrial.judge.prompt import Prompt
+
+ATTEMPTS = 3
+SMALL_OPENING = '{"winner": "'
+
+_CHOICES = {"A": Choice.FIRST, "B": Choice.SECOND, "tie": Choice.TIE}
+_REASON_BYTES = 4 * limits.KB
+
+
+class Unreadable(Exception):
+    """The reply is not the structured answer that was asked for."""
+
+
+def _closed(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def schema(items: int) -> dict[str, Any]:
+    """The winner comes last, after its grounds. Flags are keyed, since no API enforces a list's length."""
+    flags = _closed({str(number): {"type": "boolean"} for number in range(1, items + 1)})
+    held = {"held_by_A": flags, "held_by_B": flags} if items else {}
+    winner = {"type": "string", "enum": list(_CHOICES)}
+    return _closed({"reason": {"type": "string"}, **held, "winner": winner})
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(dict(pairs)) < len(pairs):
+        raise Unreadable("it gives one field twice")
+    return dict(pairs)
+
+
+def from_text(text: str, items: int) -> Vote:
+    """The whole text must be the object. One that only occurs in it may be a quote from a result."""
+    fenced = re.fullmatch(r"```(?:json)?\s*\n(.*)\n```", text.strip(), re.S)
+    try:
+        data = json.loads(fenced[1] if fenced else text, object_pairs_hook=_unique)
+    except (ValueError, RecursionError):
+        raise Unreadable("it is not one JSON object") from None
+    return from_data(data, items)
+
+
+def from_data(data: object, items: int) -> Vote:
+    """The vote as if the subject came first."""
+    fields = schema(items)["required"]
+    if not isinstance(data, dict) or data.keys() != set(fields):
+        raise Unreadable(f"its fields are not {', '.join(fields)}")
+    if not isinstance(data["winner"], str) or data["winner"] not in _CHOICES:
+        raise Unreadable("its winner is not A, B or tie")
+    if not isinstance(data["reason"], str):
+        raise Unreadable("its reason is no text")
+    first, second = (_flags(data.get(f"held_by_{side}", {}), items) for side in "AB")
+    return Vote(True, _CHOICES[data["winner"]], limits.cap(data["reason"], _REASON_BYTES), first, second)
+
+
+def _flags(held: object, items: int) -> tuple[bool, ...]:
+    numbers = [str(number) for number in range(1, items + 1)]
+    if not isinstance(held, dict) or held.keys() != set(numbers):
+        raise Unreadable("it does not flag each rubric item once")
+    if not all(isinstance(flag, bool) for flag in held.values()):
+        raise Unreadable("a rubric item's flag is neither true nor false")
+    return tuple(held[number] for number in numbers)
+
+
+def from_opening(text: str) -> Vote:
+    """How a small model goes on from SMALL_OPENING, which some servers repeat. Only its start counts."""
+    match = re.match(r'(A|B|tie)"', text.removeprefix(SMALL_OPENING))
+    if not match:
+        raise Unreadable("it does not begin with A, B or tie")
+    return Vote(True, _CHOICES[match[1]])
+
+
+def votes(prompts: "tuple[Prompt, Prompt]", ask: "Callable[[Prompt, int], Vote]") -> tuple[Vote, Vote]:
+    """A vote for each order. `ask` gets the attempt's number, from 1; it and this raise `Unreadable`.
+
+    For results that read the same, both orders are one prompt and get one answer. So chance cannot make a
+    winner of either, and a judge that still names one shows up as choosing by position.
+    """
+
+    def vote(prompt: "Prompt") -> Vote:
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                return ask(prompt, attempt)
+            except Unreadable as error:
+                problem = error
+        raise Unreadable(f"the judge's reply could not be read in {ATTEMPTS} attempts: {problem}")
+
+    first = vote(prompts[0])
+    if prompts[0] == prompts[1]:
+        first = second = evolve(first, second_held=first.first_held)
+    else:
+        second = vote(prompts[1])
+    return evolve(first, subject_first=True), evolve(second, subject_first=False)
