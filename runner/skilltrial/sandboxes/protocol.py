@@ -61,13 +61,20 @@ class Finished:
 
 @frozen
 class Delta:
-    """How the workspace differs from its `mark`. Putting `written` and removing `deleted` replays it."""
+    """How the workspace differs from its `mark`.
+
+    `Box.restore` replays it, faithfully unless `omitted` or `outside` is set. Paths are relative; in a name
+    that is not UTF-8, the stray bytes are surrogate escapes.
+    """
 
     written: Tree = Tree()
     added: tuple[str, ...] = ()  # of `written` and `omitted`, the paths that are new
     deleted: tuple[str, ...] = ()
-    omitted: tuple[str, ...] = ()  # written too, but past the size limit
+    omitted: tuple[str, ...] = ()  # written too, but past the size limit, or a pipe or a socket
     outside: bool = False  # the agent could write beyond the workspace and its home, so a replay may differ
+    folders_made: tuple[str, ...] = ()  # the new ones that are empty, which a tree of files cannot show
+    folders_removed: tuple[str, ...] = ()
+    modes: tuple[tuple[str, int], ...] = ()  # the permissions that putting a tree would not give
 
 
 class Box(Protocol):
@@ -84,7 +91,8 @@ class Box(Protocol):
     def runtime(self) -> str:
         """The path of the binary that `BoxSpec.runtime` asked for."""
 
-    def put(self, tree: Tree, folder: str) -> None: ...
+    def put(self, tree: Tree, folder: str) -> None:
+        """Never through a link. An entry whose path ends in a slash is a folder."""
 
     def remove(self, paths: Sequence[str]) -> None: ...
 
@@ -106,6 +114,9 @@ class Box(Protocol):
         """Kill every process that was started so far, wait until they are gone, and close the ports."""
 
     def changes(self) -> Delta: ...
+
+    def restore(self, delta: Delta) -> None:
+        """Replay the changes of another box on a workspace that is as that one was at its `mark`."""
 
     def clean_folder(self, place: str | None = None) -> str:
         """An empty folder outside the workspace: a new one, or `place` with all that it held removed."""

@@ -1,0 +1,8 @@
+# The base image. Where no registry answers, mmdebstrap makes it from the same release and packages.
+FROM debian:bookworm-slim
+ARG PACKAGES="bash ca-certificates curl git jq procps python3"
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends $PACKAGES \
+    && rm -rf /var/lib/apt/lists/*
+ENV LANG=C.UTF-8
+CMD ["bash"]

@@ -1,0 +1,25 @@
+"""What a box is like in any container, whichever engine runs it."""
+
+from skilltrial.images import layout, runtimes
+from skilltrial.sandboxes.protocol import BoxSpec
+from skilltrial.sandboxes.stream import Layout
+
+SUPERVISOR = layout.kit_module("main")
+
+
+def layout_of(spec: BoxSpec) -> Layout:
+    runtime = f"{layout.RUNTIME}/{runtimes.program(spec.runtime)}" if spec.runtime else None
+    skills = [
+        f"{layout.SKILLS}/{skill.name}/{skill.tree.entries[0].path}" for skill in spec.skills if skill.tree
+    ]
+    return Layout(
+        top="/",
+        workspace=spec.image.workspace,
+        # An image that is used as root keeps its tools' settings in root's own home.
+        home="/root" if spec.environment.root and spec.image.workspace != "/root" else layout.HOME,
+        scratch=layout.SCRATCH,
+        skills=layout.SKILLS,
+        runtime=runtime,
+        shells={name: layout.kit_program(name) for name in ("sh", "bash")},
+        needs=(*skills, runtime) if runtime else tuple(skills),
+    )

@@ -1,0 +1,208 @@
+"""A container for each box. It costs the engine three calls: create, attach and start."""
+
+import contextlib
+import functools
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+
+from skilltrial import limits
+from skilltrial.case import Environment, SkillFiles
+from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, UserError
+from skilltrial.images import layout, runtimes, tidy, volumes
+from skilltrial.images.engine import FAILURES, RUN, Engine
+from skilltrial.images.library import Library, reference
+from skilltrial.sandboxes.attach import Attachment
+from skilltrial.sandboxes.container import SUPERVISOR, layout_of
+from skilltrial.sandboxes.protocol import Box, BoxSpec, Image
+from skilltrial.sandboxes.stream import Bounds, Boxes, StreamBox
+
+_BACKLOG = 16  # containers that may await removal before a new one has to wait
+_TYPICAL_MEMORY = 512 * limits.MB
+
+
+class DockerSandbox:
+    name = "docker"
+
+    def __init__(
+        self,
+        *,
+        image: str | None = None,
+        say: Callable[[str], None],
+        bounds: Bounds = Bounds(),  # noqa: B008
+        engine: Engine | None = None,
+    ) -> None:
+        self.engine = engine or Engine()
+        self.library = Library(self.engine, image, say)
+        self._say, self._bounds = say, bounds
+        self._boxes = Boxes()
+        self._changed = threading.Condition()
+        self._starting = 0
+        self._alive: set[str] = set()
+        self._leaving: set[str] = set()
+        self._started_any = self._swept = self._unavailable = False
+        # More starts at once only slow each other down, and each is a call that a cancel has to wait for.
+        self._start_slots = threading.Semaphore(8)
+
+    def jobs(self) -> int:
+        """An agent mostly waits on its model, so a core serves two."""
+        info = self.engine.info
+        return int(max(1, min(2 * info["NCPU"], info["MemTotal"] // _TYPICAL_MEMORY - 1, 16)))
+
+    def image(self, environment: Environment, *, without: Sequence[str] = ()) -> Image:
+        return self.library.image(environment, without)
+
+    def prepare(self, runtime: str | None) -> None:
+        with self.engine.setting_up("Docker could not be prepared"):
+            if not self._swept:
+                self._swept = True
+                if count := tidy.sweep(self.engine).containers:
+                    self._say(
+                        f"Removed {count} container{'s' * (count > 1)} of an earlier run that was killed"
+                    )
+            self._shared_mounts(runtime)
+
+    @contextlib.contextmanager
+    def open(self, spec: BoxSpec) -> Iterator[Box]:
+        with contextlib.ExitStack() as stack:
+            try:
+                with self._turn_to_start(), self.engine.during_trial("its container did not start"):
+                    mounts = [*self._shared_mounts(spec.runtime), *map(self._skill_mount, spec.skills)]
+                    container = self._create(spec, mounts)
+                    stack.callback(self._retire, container)
+                    attachment = Attachment(
+                        self.engine.api, container, functools.partial(self._explain, container)
+                    )
+                    stack.callback(attachment.close)
+                    self._boxes.refuse_if_cancelled()
+                    self.engine.api.start(container)
+                box = stack.enter_context(
+                    self._boxes.hold(StreamBox(attachment, spec, layout_of(spec), self._bounds))
+                )
+            except (SandboxError, UserError) as error:
+                self._boxes.refuse_if_cancelled()
+                self._unavailable |= isinstance(error, SandboxUnavailable)
+                self.library.volumes.forget()
+                raise error if isinstance(error, SandboxError) else SandboxError(str(error)) from None
+            yield box
+
+    def cancel(self) -> None:
+        self._boxes.cancel()
+        with self._changed:
+            for container in self._alive:
+                self._retire(container)
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        self.cancel()
+        deadline = time.monotonic() + self._bounds.patience
+        with self._changed:
+            while (self._starting or self._alive) and not self._unavailable and time.monotonic() < deadline:
+                self._changed.wait(0.5)
+        if self._started_any and not self._unavailable:
+            self._started_any = False
+            with contextlib.suppress(*FAILURES):  # a create whose answer never arrived
+                label = f"{RUN}={self.engine.labels[RUN]}"
+                for found in self.engine.api.containers(all=True, filters={"label": label}):
+                    self.engine.remove(found["Id"])
+
+    def _shared_mounts(self, runtime: str | None) -> list[object]:
+        if runtime is None:
+            return [self.library.kit_mount()]
+        target = f"linux-{self.engine.architecture}"
+        volume = self.library.volumes.holding(
+            runtimes.digest(runtime, target),
+            lambda: runtimes.as_tar(runtime, runtimes.wheel(runtime, target, self._say)),
+        )
+        return [self.library.kit_mount(), volumes.mount(volume, layout.RUNTIME)]
+
+    def _skill_mount(self, skill: SkillFiles) -> object:
+        volume = self.library.volumes.holding(skill.tree.digest, lambda: [skill.tree.to_tar()])
+        return volumes.mount(volume, f"{layout.SKILLS}/{skill.name}")
+
+    @contextlib.contextmanager
+    def _turn_to_start(self) -> Iterator[None]:
+        with self._start_slots:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: len(self._leaving) < _BACKLOG or self._boxes.cancelled.is_set()
+                )
+                self._boxes.refuse_if_cancelled()
+                if self._unavailable and not self.engine.answers():
+                    raise self.engine.failure("Docker does not answer")
+                self._unavailable, self._started_any = False, True
+                self._starting += 1
+            try:
+                yield
+            finally:
+                with self._changed:
+                    self._starting -= 1
+                    self._changed.notify_all()
+
+    def _create(self, spec: BoxSpec, mounts: list[object]) -> str:
+        environment, info = spec.environment, self.engine.info
+        memory = (environment.memory_mb or self._bounds.memory_mb) * limits.MB
+        config = {
+            "Entrypoint": SUPERVISOR,
+            "Cmd": [],
+            "User": "0:0" if environment.root else f"{layout.UID}:{layout.UID}",
+            "Hostname": "sandbox",
+            # The supervisor's stdin ends when the runner's connection does, and the supervisor with it.
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        }
+        host: dict[str, Any] = {
+            "Mounts": mounts,
+            "AutoRemove": True,
+            "Init": False,
+            "LogConfig": {"Type": "none"},
+            "CapDrop": ["ALL"],
+            "CapAdd": layout.ROOT_CAPABILITIES if environment.root else [],
+            "SecurityOpt": ["no-new-privileges"],
+            "ExtraHosts": ["sandbox:127.0.0.1"],
+            "Memory": memory,
+            "MemorySwap": memory,
+            "PidsLimit": self._bounds.processes,
+            "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
+        }
+        if info.get("CpuCfsQuota", True):  # a rootless engine may have no say over CPUs, and refuses then
+            host["NanoCpus"] = int(min(environment.cpus or self._bounds.cpus, info["NCPU"]) * 1e9)
+        container = self.engine.create(reference(spec.image), config, host, spec.lifetime)
+        with self._changed:
+            self._alive.add(container)
+        return container
+
+    def _retire(self, container: str) -> None:
+        with self._changed:
+            if container in self._alive and container not in self._leaving:
+                self._leaving.add(container)
+                threading.Thread(
+                    target=self._remove, args=(container,), name="skilltrial-rm", daemon=True
+                ).start()
+
+    def _remove(self, container: str) -> None:
+        try:
+            with contextlib.suppress(*FAILURES):  # it ends by itself, or the next run sweeps it up
+                self.engine.remove(container)
+        finally:
+            with self._changed:
+                self._alive.discard(container)
+                self._leaving.discard(container)
+                self._changed.notify_all()
+
+    def _explain(self, container: str, symptom: str) -> Exception:
+        failure = self.engine.failure(f"its container failed: {symptom}")
+        if isinstance(failure, SandboxUnavailable):
+            self._unavailable = True
+            return failure
+        with contextlib.suppress(*FAILURES):
+            now = datetime.fromisoformat(self.engine.api.info()["SystemTime"]).timestamp()
+            past = self.engine.api.events(1, f"{now:.6f}", {"container": container}, decode=True)
+            actions = {event.get("Action") for event in past}
+            if "kill" in actions:
+                return SandboxLost("its container was stopped from outside")
+            if "oom" in actions:
+                return SandboxError("its container ran out of memory, and was ended as a whole")
+        return failure

@@ -1,0 +1,197 @@
+"""The runner's end of a supervisor's stream: many calls and connections at once, over any transport."""
+
+import contextlib
+import itertools
+import queue
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+from skilltrial.errors import SandboxError
+from skilltrial.sandboxes.supervisor import wire
+from skilltrial.sandboxes.supervisor.wire import Frame
+
+Serve = Callable[[socket.socket], None]
+
+
+class Transport(Protocol):
+    """A supervisor's stdin and stdout. One thread receives while others send, one at a time."""
+
+    def send(self, data: bytes) -> None:
+        """Raises `OSError`."""
+
+    def receive(self) -> bytes:
+        """Wait for some bytes. At the end, give none or raise `OSError`."""
+
+    def close(self) -> None:
+        """Wake whoever waits in `send` or `receive`. It may be called again, and from any thread."""
+
+    def explain(self, symptom: str) -> Exception:
+        """Why the stream broke: a `SandboxError`, or its subclass that fits."""
+
+
+class Link:
+    """Its reader never waits on anything but the stream, so a stalled channel holds up no other."""
+
+    def __init__(self, transport: Transport, patience: float) -> None:
+        self.patience = patience
+        self.pulse = min(patience / 6, 5)
+        self.ports: dict[int, Serve] = {}
+        self.chores: set[Callable[[], None]] = set()  # done about once a second
+        self._transport = transport
+        self._inboxes: dict[int, queue.SimpleQueue[Frame | None]] = {}
+        self._connections: dict[int, _Connection] = {}
+        self._channels = itertools.count(2, 2)
+        self._sending, self._explaining = threading.Lock(), threading.Lock()
+        self._ended = threading.Event()
+        self._cause: Exception | str | None = None
+        self._silent = 0.0
+        for work in (self._read, self._watch, self._beat):
+            threading.Thread(target=work, name="skilltrial-box", daemon=True).start()
+
+    def send(self, frame: Frame) -> None:
+        """A failure shows where the answer is awaited."""
+        try:
+            data = frame.encode()
+            with self._sending:
+                if not self._ended.is_set():
+                    self._transport.send(data)
+        except ValueError as error:
+            raise SandboxError(str(error)) from None
+        except OSError as error:
+            self.end(f"its stream broke ({error})")
+
+    @contextlib.contextmanager
+    def channel(self) -> Iterator[tuple[int, Callable[[float | None], Frame | None]]]:
+        """A new channel, and a function that gives its next frame, or None after some seconds."""
+        number = next(self._channels)
+        inbox = self._inboxes[number] = queue.SimpleQueue()
+
+        def take(seconds: float | None) -> Frame | None:
+            try:
+                frame = inbox.get(timeout=seconds)
+            except queue.Empty:
+                return None
+            if frame is None:
+                raise self._failure()
+            return frame
+
+        try:
+            if self._ended.is_set():
+                raise self._failure()
+            yield number, take
+        finally:
+            del self._inboxes[number]
+
+    def end(self, cause: Exception | str) -> None:
+        """Fail all that waits, with an error, or with what the transport makes of a symptom."""
+        if self._cause is None:
+            self._cause = cause
+        self._ended.set()
+        self._transport.close()
+        for inbox in list(self._inboxes.values()):
+            inbox.put(None)
+        for connection in list(self._connections.values()):
+            connection.handle(Frame(wire.ABORT))
+
+    def _failure(self) -> Exception:
+        with self._explaining:
+            if not isinstance(self._cause, Exception):
+                self._cause = self._transport.explain(str(self._cause))
+            return type(self._cause)(*self._cause.args)
+
+    def _read(self) -> None:
+        decoder = wire.Decoder()
+        try:
+            while data := self._transport.receive():
+                self._silent = 0
+                for frame in decoder.feed(data):
+                    self._deliver(frame)
+            self.end("it ended unasked")
+        except Exception as error:  # whatever it was, nobody may be left waiting
+            self.end(f"its stream broke ({error})")
+
+    def _deliver(self, frame: Frame) -> None:
+        if frame.kind == wire.OPEN:
+            self._connections[frame.channel] = _Connection(self, frame.channel, self.ports[frame.head])
+        elif connection := self._connections.get(frame.channel):
+            connection.handle(frame)
+            if frame.kind == wire.ABORT:
+                del self._connections[frame.channel]
+        elif inbox := self._inboxes.get(frame.channel):
+            inbox.put(frame)
+
+    def _watch(self) -> None:
+        """Never sends, since a send can be what is stuck. Counts ticks, so that a pause of ours is no silence."""
+        while not self._ended.wait(self.pulse):
+            self._silent += self.pulse
+            if self._silent > self.patience:
+                self.end(f"it was silent for {self.patience:g} seconds")
+
+    def _beat(self) -> None:
+        last = time.monotonic()
+        while not self._ended.wait(min(self.pulse, 1)):
+            if time.monotonic() - last >= self.pulse:
+                last = time.monotonic()
+                self.send(Frame(wire.PING))
+            for chore in list(self.chores):
+                with contextlib.suppress(Exception):  # its owner does it too, and meets the error there
+                    chore()
+
+
+class _Connection:
+    """A connection in the box, as a socket here."""
+
+    def __init__(self, link: Link, channel: int, serve: Serve) -> None:
+        self._link, self._channel = link, channel
+        self._inbox: queue.SimpleQueue[Frame] = queue.SimpleQueue()
+        self._changed = threading.Condition()
+        self._credit = wire.WINDOW
+        self._gone = False
+        self._near, far = socket.socketpair()
+        for work, arguments in ((self._serve, (serve, far)), (self._from_box, ())):
+            threading.Thread(target=work, args=arguments, name="skilltrial-relay", daemon=True).start()
+
+    def handle(self, frame: Frame) -> None:
+        with self._changed:
+            if frame.kind == wire.CREDIT:
+                self._credit += frame.head
+            else:
+                self._inbox.put(frame)
+            if frame.kind == wire.ABORT:
+                self._gone = True
+                with contextlib.suppress(OSError):
+                    self._near.shutdown(socket.SHUT_RD)
+            self._changed.notify()
+
+    @staticmethod
+    def _serve(serve: Serve, far: socket.socket) -> None:
+        with far, contextlib.suppress(OSError):  # the agent may hang up at any time
+            serve(far)
+
+    def _from_box(self) -> None:
+        to_box = threading.Thread(target=self._to_box, name="skilltrial-relay", daemon=True)
+        to_box.start()
+        while (frame := self._inbox.get()).kind != wire.ABORT:
+            with contextlib.suppress(OSError):  # a server may answer and leave without reading to the end
+                if frame.kind == wire.END:
+                    self._near.shutdown(socket.SHUT_WR)
+                else:
+                    self._near.sendall(frame.body)
+            if frame.body:
+                self._link.send(Frame(wire.CREDIT, self._channel, len(frame.body)))
+        to_box.join()
+        self._near.close()
+
+    def _to_box(self) -> None:
+        with contextlib.suppress(OSError):
+            while data := self._near.recv(wire.CHUNK):
+                with self._changed:
+                    self._changed.wait_for(lambda: self._credit > 0 or self._gone)
+                    if self._gone:
+                        return
+                    self._credit -= len(data)
+                self._link.send(Frame(wire.DATA, self._channel, body=data))
+        self._link.send(Frame(wire.END, self._channel))

@@ -1,0 +1,214 @@
+"""A `Box` that is a supervisor at the far end of a stream. Every sandbox has this one."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from attrs import field, frozen
+
+from skilltrial import limits
+from skilltrial.errors import SandboxError, Stopped
+from skilltrial.sandboxes.link import Link, Serve, Transport
+from skilltrial.sandboxes.protocol import BoxSpec, Command, Delta, Finished
+from skilltrial.sandboxes.supervisor import wire
+from skilltrial.sandboxes.supervisor.wire import Frame
+from skilltrial.tree import Entry, Tree
+
+_BATCH_BYTES = 1 * limits.MB
+_BATCH_FILES = 2000
+
+
+@frozen
+class Bounds:
+    """What one box may use, where its case does not say."""
+
+    cpus: float = 2
+    memory_mb: int = 2048
+    processes: int = 1024
+    disk_mb: int = 10 * 1024
+    patience: float = 30  # seconds of silence after which the runner and the box give each other up
+
+
+@frozen
+class Layout:
+    """Where things lie, as a command sees them."""
+
+    top: str  # "/" in a container; else the box's own folder, which it removes as it ends
+    workspace: str
+    home: str
+    scratch: str  # writable; the parent of every new folder
+    skills: str
+    runtime: str | None
+    shells: Mapping[str, Sequence[str]] = field(factory=dict)  # how to start the trusted sh and bash
+    needs: tuple[str, ...] = ()  # paths that must be there already
+
+
+class StreamBox:
+    def __init__(self, transport: Transport, spec: BoxSpec, layout: Layout, bounds: Bounds) -> None:
+        self._link = Link(transport, bounds.patience)
+        self._spec, self._layout, self._bounds = spec, layout, bounds
+
+    def set_up(self) -> None:
+        """The first call, which also waits until the supervisor is there."""
+        layout = self._layout
+        self._call(
+            "set_up",
+            **{
+                name: getattr(layout, name)
+                for name in ("top", "workspace", "home", "scratch", "skills", "needs")
+            },
+            shells=dict(layout.shells),
+            variables=dict(self._spec.environment.variables),
+            lifetime=self._spec.lifetime,
+            patience=self._link.patience,
+            pulse=self._link.pulse,
+            disk_bytes=self._bounds.disk_mb * limits.MB,
+        )
+
+    def leave(self) -> None:
+        """Tell the supervisor to end, for a transport whose closing it would not see."""
+        self._link.send(Frame(wire.CALL, head={"call": "leave"}))
+        self.abort(SandboxError("the box was closed"))
+
+    def abort(self, error: Exception) -> None:
+        self._link.end(error)
+
+    @property
+    def workspace(self) -> str:
+        return self._layout.workspace
+
+    @property
+    def home(self) -> str:
+        return self._layout.home
+
+    def skill_dir(self, name: str) -> str:
+        return f"{self._layout.skills}/{name}"
+
+    def runtime(self) -> str:
+        if self._layout.runtime is None:
+            raise SandboxError("this box was opened without an agent's runtime")
+        return self._layout.runtime
+
+    def put(self, tree: Tree, folder: str) -> None:
+        entries: list[object] = []
+        body = bytearray()
+        for entry in tree.entries:
+            for at in range(0, len(entry.data) or 1, _BATCH_BYTES):
+                if len(body) >= _BATCH_BYTES or len(entries) >= _BATCH_FILES:
+                    self._call("put", bytes(body), folder=folder, entries=entries)
+                    entries, body = [], bytearray()
+                piece = entry.data[at : at + _BATCH_BYTES]
+                entries.append([entry.path, len(piece), entry.executable, entry.link, at > 0])
+                body += piece
+        self._call("put", bytes(body), folder=folder, entries=entries)
+
+    def remove(self, paths: Sequence[str]) -> None:
+        self._call("remove", paths=list(paths))
+
+    def read(self, path: str, limit: int) -> bytes | None:
+        reply = self._call("read", path=path, limit=min(limit, wire.LARGEST - limits.KB))[-1]
+        return reply.body if reply.head["value"] else None
+
+    def listen(self, serve: Serve) -> str:
+        port = self._value("listen")
+        self._link.ports[port] = serve
+        return f"http://127.0.0.1:{port}"
+
+    def run(self, command: Command) -> Finished:
+        head = {"argv": list(command.argv), "variables": dict(command.variables), "trusted": command.trusted}
+        late = threading.Event()
+        with self._link.channel() as (channel, take):
+
+            def kill_if_late() -> None:
+                if not late.is_set() and command.seconds_left() <= 0:
+                    late.set()
+                    self._link.send(Frame(wire.ABORT, channel))
+
+            self._link.send(Frame(wire.CALL, channel, {"call": "run", **head}, command.stdin))
+            self._link.chores.add(kill_if_late)  # for while a sink keeps this thread waiting
+            try:
+                while not (frame := take(0.1)) or frame.kind != wire.REPLY:
+                    if frame:
+                        if sink := (command.stdout if frame.kind == wire.DATA else command.stderr):
+                            sink(frame.body)
+                        self._link.send(Frame(wire.CREDIT, channel, len(frame.body)))
+                    kill_if_late()
+            except BaseException:
+                self._link.send(Frame(wire.ABORT, channel))
+                raise
+            finally:
+                self._link.chores.discard(kill_if_late)
+        value = _checked("run", frame).head["value"]
+        # One that ended by itself while its output was still being read was not late.
+        return Finished(timed_out=late.is_set() and value["status"] == 137, **value)
+
+    def mark(self) -> None:
+        self._call("mark")
+
+    def stop_agent(self) -> None:
+        self._call("stop_agent")
+
+    def changes(self) -> Delta:
+        *files, reply = self._call("changes", limit=limits.SNAPSHOT_BYTES)
+        lists = reply.head["value"]
+        return Delta(
+            modes=tuple(map(tuple, lists.pop("modes"))),
+            written=Tree(Entry(file.head[0], file.body, *file.head[1:]) for file in files),
+            outside=self._spec.environment.root or self._layout.top != "/",
+            **{name: tuple(paths) for name, paths in lists.items()},
+        )
+
+    def restore(self, delta: Delta) -> None:
+        self.remove([*delta.deleted, *delta.folders_removed])
+        self.put(delta.written | Tree(Entry(f"{name}/") for name in delta.folders_made), self.workspace)
+        self._call("set_modes", modes=delta.modes)
+
+    def clean_folder(self, place: str | None = None) -> str:
+        return str(self._value("clean_folder", place=place))
+
+    def _value(self, name: str, **arguments: object) -> Any:
+        return self._call(name, b"", **arguments)[-1].head["value"]
+
+    def _call(self, name: str, body: bytes = b"", /, **arguments: object) -> list[Frame]:
+        """All the frames of the answer, with the reply last."""
+        frames = []
+        with self._link.channel() as (channel, take):
+            self._link.send(Frame(wire.CALL, channel, {"call": name, **arguments}, body))
+            while not (frame := take(None)) or frame.kind != wire.REPLY:
+                frames += [frame] if frame else []
+        return [*frames, _checked(name, frame)]
+
+
+def _checked(name: str, reply: Frame) -> Frame:
+    if "error" in reply.head:
+        raise SandboxError(f"the sandbox failed at {name.replace('_', ' ')}: {reply.head['error']}")
+    return reply
+
+
+class Boxes:
+    """The open boxes of one sandbox, so that all can be ended at once."""
+
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self._open: set[StreamBox] = set()
+
+    def refuse_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Stopped("the run was stopped")
+
+    @contextlib.contextmanager
+    def hold(self, box: StreamBox) -> Iterator[StreamBox]:
+        self._open.add(box)
+        try:
+            self.refuse_if_cancelled()
+            box.set_up()
+            yield box
+        finally:
+            self._open.discard(box)
+            box.leave()
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+        for box in list(self._open):
+            box.abort(Stopped("the run was stopped"))

@@ -1,0 +1,152 @@
+"""What the runner may ask of a box. The call NAME is answered by `Calls.on_NAME`."""
+
+import contextlib
+import os
+from typing import Any
+
+from . import files, gauges
+from .loop import Loop
+from .processes import Family, Process
+from .relay import Relay
+from .snapshot import Mark
+from .trust import DEFAULT_PATH, Trust
+from .wire import DATA, REPLY, Frame
+
+Answer = tuple[object, bytes]
+_DONE: Answer = (None, b"")
+_NOT_ON_DISK = ("/proc", "/sys", "/dev")
+
+
+class Calls:
+    def __init__(self, loop: Loop, setup: dict[str, Any]) -> None:
+        self._loop = loop
+        self._top: str = setup["top"]  # "/" in a container; else the one folder of the host that is the box's
+        self._contained = self._top == "/"
+        self._workspace = os.path.realpath(setup["workspace"])
+        self._home = os.path.realpath(setup["home"])
+        self._scratch = os.path.realpath(setup["scratch"])
+        self._skills = os.path.realpath(setup["skills"])
+        self._shells: dict[str, list[str]] = setup["shells"]
+        self._variables = {"PATH": DEFAULT_PATH, **os.environ, **setup["variables"], "HOME": self._home}
+        self._trust = Trust(self._variables, contained=self._contained)
+        self._disk = gauges.Disk(self._top, _NOT_ON_DISK, setup["disk_bytes"], self._workspace)
+        self._mark: Mark | None = None
+        self._fresh: set[str] = set()
+        self._running: dict[
+            int, tuple[int, int]
+        ] = {}  # by process id: the channel, and kills for memory so far
+        self._past_disk_limit: set[int] = set()
+        self.processes: dict[int, Process] = {}
+        self.relay = Relay(loop)
+        self.family = Family(self._ended)
+        for needed in setup["needs"]:
+            if not os.path.lexists(needed):  # an engine mounts an empty volume in place of a missing one
+                raise FileNotFoundError(f"{needed} is missing: its volume was removed during the run")
+
+    def _path(self, path: str) -> str:
+        full = os.path.normpath(os.path.join(self._workspace, path))
+        if not files.within(full, self._top) or files.within(full, "/proc"):
+            raise PermissionError(f"{path} lies outside the box")
+        return full
+
+    def _new_folder(self) -> str:
+        with files.folder(self._scratch):
+            # Test runners take settings and plug-ins from the folders above a test.
+            for name in set(os.listdir(self._scratch)) - self._fresh:
+                files.remove(f"{self._scratch}/{name}")
+        self._fresh.add(name := os.urandom(6).hex())
+        os.mkdir(f"{self._scratch}/{name}")
+        return f"{self._scratch}/{name}"
+
+    def _memory_kills(self) -> int:
+        return gauges.memory_kills() if self._contained else 0
+
+    def _ended(self, pid: int, status: int) -> None:
+        if pid in self._running:
+            channel, kills = self._running.pop(pid)
+            self.processes.pop(channel).end()
+            full = channel in self._past_disk_limit or self._disk.past_limit() or self._disk.full()
+            value = {"status": status, "out_of_memory": self._memory_kills() > kills, "disk_full": full}
+            self._loop.send(Frame(REPLY, channel, {"value": value}))
+
+    def check_disk(self) -> None:
+        if self._disk.past_limit():
+            self._past_disk_limit.update(self.processes)
+            self.family.kill()
+
+    def on_put(self, call: Frame) -> Answer:
+        folder, at = self._path(call.head["folder"]), 0
+        for name, size, executable, link, append in call.head["entries"]:
+            path = os.path.normpath(f"{folder}/{name}")
+            if not files.within(path, folder):
+                raise PermissionError(f"{name} lies outside its tree")
+            if name.endswith("/"):
+                with files.folder(path):
+                    continue
+            files.write(path, call.body[at : at + size], executable=executable, link=link, append=append)
+            at += size
+        with files.folder(folder):
+            return _DONE
+
+    def on_remove(self, call: Frame) -> Answer:
+        for path in call.head["paths"]:
+            files.remove(self._path(path))
+        return _DONE
+
+    def on_set_modes(self, call: Frame) -> Answer:
+        for name, mode in sorted(call.head["modes"], reverse=True):  # a folder is locked after what it holds
+            if os.path.realpath(path := self._path(name)) == path:
+                os.chmod(path, mode)
+        return _DONE
+
+    def on_read(self, call: Frame) -> Answer:
+        with contextlib.suppress(OSError, ValueError):
+            real = os.path.realpath(path := self._path(call.head["path"]))
+            trees = (self._workspace, self._home, self._skills)
+            if real == path or any(files.within(real, tree) for tree in trees):
+                return True, b"".join(files.chunks(real, call.head["limit"]))
+        return False, b""
+
+    def on_listen(self, call: Frame) -> Answer:
+        return self.relay.listen(), b""
+
+    def on_run(self, call: Frame) -> None:
+        argv, variables = call.head["argv"], self._variables
+        if call.head["trusted"]:
+            argv = self._shells.get(argv[0].removeprefix("/usr").removeprefix("/bin/"), argv[:1]) + argv[1:]
+            variables = self._trust.variables(self._new_folder)
+        if not os.access(self._workspace, os.X_OK) or os.path.realpath(self._workspace) != self._workspace:
+            self.on_put(Frame(DATA, head={"folder": ".", "entries": []}))  # the agent locked or removed it
+        kills = self._memory_kills()
+        variables = {**variables, "PWD": self._workspace, **call.head["variables"]}
+        process = Process(self._loop, call.channel, argv, variables, self._workspace, call.body)
+        self.processes[call.channel] = process
+        self._running[process.pid] = (call.channel, kills)
+        self.family.groups.add(process.pid)
+
+    def on_mark(self, call: Frame) -> Answer:
+        self._mark = Mark(self._workspace)
+        return _DONE
+
+    def on_stop_agent(self, call: Frame) -> Answer:
+        self.family.kill()
+        self.relay.close()
+        return _DONE
+
+    def on_changes(self, call: Frame) -> Answer:
+        if self._mark is None:
+            raise ValueError("the workspace was never marked")
+
+        def send(entry: list[object], data: bytes) -> None:
+            self._loop.send(Frame(DATA, call.channel, entry, data))
+
+        return self._mark.changes(call.head["limit"], send), b""
+
+    def on_clean_folder(self, call: Frame) -> Answer:
+        if call.head["place"] is None:
+            return self._new_folder(), b""
+        place = self._path(f"{self._top.rstrip('/')}/{call.head['place'].lstrip('/')}")
+        if files.within(self._workspace, place) or files.within(place, self._workspace):
+            raise PermissionError(f"{place} overlaps the workspace")
+        files.clean(place)
+        return place, b""
