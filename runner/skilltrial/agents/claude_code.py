@@ -33,8 +33,9 @@ _REVISION = 1  # raise it when a change here could change a run
 _A_DAY_MS = str(24 * 3600 * 1000)
 _FIXED_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
-    "CLAUDE_CODE_MAX_RETRIES": "0",
+    # The gateway retries, and tells the CLI to only if a stream breaks after it was passed on.
+    "CLAUDE_CODE_MAX_RETRIES": "2",
+    # The gateway's queue may be long. The trial's own time limit ends a wait.
     "API_TIMEOUT_MS": _A_DAY_MS,
     "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": _A_DAY_MS,
     "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_MS,

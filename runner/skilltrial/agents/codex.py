@@ -29,9 +29,10 @@ _SETTINGS = (
     'model_providers.gateway.name="gateway"',
     'model_providers.gateway.wire_api="responses"',
     f'model_providers.gateway.env_key="{_KEY_VARIABLE}"',
-    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
+    # The gateway retries, and tells the CLI to only if a stream breaks after it was passed on.
     "model_providers.gateway.request_max_retries=0",
-    "model_providers.gateway.stream_max_retries=0",
+    "model_providers.gateway.stream_max_retries=2",
+    # The gateway's queue may be long. The trial's own time limit ends a wait.
     "model_providers.gateway.stream_idle_timeout_ms=86400000",
     "features.unbounded_connection_retries=false",
     # Each of these calls a host that the box cannot reach, or reaches the web through the model's API.

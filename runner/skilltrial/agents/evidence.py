@@ -74,6 +74,10 @@ class Witness:
             seen, total = len(self._lines - self._unseen), len(self._lines)
             return SkillEvidence(True, f"{seen} of the skill's {total} lines were in the model's requests")
 
+    def opened(self) -> bool:
+        """For an agent that chooses: whether it has opened the skill, however much of it it then read."""
+        return self._named or self.leak().reached
+
     def _own(self) -> frozenset[str]:
         return _own_lines(self._skill, self._task)
 

@@ -1,0 +1,102 @@
+"""A judge that asks through the real Claude Code CLI, which alone may use a subscription's token."""
+
+import json
+import time
+from functools import partial
+
+from skilltrial.agents import claude_code, claude_events, headless
+from skilltrial.agents.events import Event
+from skilltrial.agents.transcript import Transcript
+from skilltrial.case import Environment
+from skilltrial.errors import SandboxError, SandboxUnavailable, Stopped
+from skilltrial.gateway import Gateway, Session, Upstream
+from skilltrial.judge import prompt, reply
+from skilltrial.judge.prompt import Prompt
+from skilltrial.judge.protocol import Question, Ruling
+from skilltrial.sandboxes.protocol import Box, BoxSpec, Command, Sandbox
+from skilltrial.tree import digest_of
+from skilltrial_core.bundle import Ending, Vote
+
+_SECONDS = 300  # for one reply, not counting the gateway's queueing and back-off
+_LIFETIME = 2 * 3600
+_OPTIONS = (
+    "--tools=",
+    "--safe-mode",  # no CLAUDE.md, skill, hook or plugin that the image may hold
+    "--disable-slash-commands",
+    "--no-session-persistence",
+    "--max-turns=3",
+)
+
+
+class _Failed(Exception):
+    """The CLI or its model call failed, so asking again would not help."""
+
+
+class ClaudeCliJudge:
+    """Each pair gets a box of its own with nothing in it, and each order a new conversation."""
+
+    def __init__(self, sandbox: Sandbox, gateway: Gateway, upstream: Upstream, model: str) -> None:
+        self._sandbox, self._gateway, self._upstream = sandbox, gateway, upstream
+        self.model = model
+        self.identity = digest_of("claude-cli", claude_code.VERSION, _OPTIONS, model, prompt.identity())
+
+    def compare(self, question: Question) -> Ruling:
+        prompts = prompt.build(question)
+        spec = BoxSpec(self._sandbox.image(Environment()), Environment(), (), claude_code.RUNTIME, _LIFETIME)
+        votes: tuple[Vote, ...] = ()
+        error = None
+        with self._gateway.session(self._upstream, self.model) as session:
+            try:
+                with self._sandbox.open(spec) as box:
+                    variables = claude_code.variables(box, session, subscription=True)
+                    votes = reply.votes(prompts, partial(self._ask, box, session, variables))
+            except reply.Unreadable as unreadable:
+                error = str(unreadable)
+            except SandboxUnavailable:
+                raise
+            except (_Failed, SandboxError) as failed:
+                if self._gateway.stopped:
+                    raise Stopped(self._gateway.stopped) from None
+                error = f"the judge gave no answer: {session.failure or failed}"
+        return Ruling(votes, error, session.usage)
+
+    def _ask(
+        self, box: Box, session: Session, variables: dict[str, str], asked: Prompt, attempt: int
+    ) -> Vote:
+        deadline = _clock(session) + _SECONDS
+        command = Command(
+            [
+                box.runtime(),
+                *claude_code.HEADLESS,
+                *_OPTIONS,
+                f"--model={self.model}",
+                f"--system-prompt={asked.system}",
+                f"--json-schema={json.dumps(asked.schema)}",
+            ],
+            lambda: deadline - _clock(session),
+            claude_code.message(asked.user),
+            variables,
+        )
+        result: Event = {}
+
+        def read(turn: headless.Turn, transcript: Transcript, event: Event) -> None:
+            claude_events.read(turn, transcript, event)
+            if event.get("type") == "result":
+                result.update(event)
+
+        turn = headless.run_turn(box, command, read, Transcript(), claude_code.WHO)
+        if turn.ending is Ending.FINISHED and "structured_output" in result:
+            return reply.from_data(result["structured_output"], asked.items)
+        if turn.ending is Ending.FINISHED:
+            return reply.from_text(turn.answer, asked.items)
+        if (
+            turn.ending is Ending.OUT_OF_TURNS
+            or result.get("subtype") == "error_max_structured_output_retries"
+        ):
+            raise reply.Unreadable("it never took the form that was asked for")
+        raise _Failed(turn.error or f"{claude_code.WHO} ran {turn.ending}")
+
+
+def _clock(session: Session) -> float:
+    """It stands still while the gateway waits."""
+    return time.monotonic() - session.waited
