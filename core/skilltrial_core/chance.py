@@ -22,7 +22,7 @@ class Chance:
 
 def identical(rule: Rule, tallies: Sequence[Tally], trials: int) -> Chance | None:
     """The chance on all these cases, if pairs tied as often as they did and else fell either way."""
-    decided = sum(tally.wins + tally.ties + tally.losses for tally in tallies)
+    decided = sum(tally.decided for tally in tallies)
     if not decided:
         return None
     tie_rate = sum(tally.ties for tally in tallies) / decided

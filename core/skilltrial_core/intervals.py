@@ -1,7 +1,7 @@
 """95% intervals that respect pairs and cases. They are closed forms, so a bundle always gives the same ones.
 
-The unit is the pair, never the single trial. Where cases differ by more than their pairs explain, the
-pairs count for less, so that many trials of one odd case do not pass for broad evidence.
+Each is the wider of two: one takes the pairs as its units, and one the cases. So a few cases that happen
+to agree do not narrow it, and many trials of one odd case do not pass for broad evidence.
 """
 
 import math
@@ -14,6 +14,7 @@ from skilltrial_core.verdicts import Tally
 
 # A few pairs that agree exactly do not show that the next one would, so one that is 10% off is assumed.
 _UNSEEN_TOKEN_SPREAD = 0.1
+_WIDEST = math.log(1e6)  # of a ratio of tokens; two wild pairs could otherwise overflow a float
 
 
 @frozen
@@ -22,13 +23,19 @@ class Interval:
     low: float
     high: float
 
+    def as_share(self) -> str:
+        return f"{self.estimate:.0%} ({self.low:.0%} to {self.high:.0%})"
+
+    def as_delta(self, unit: str) -> str:
+        return f"{self.estimate:+z,.1f}{unit} ({self.low:+z,.1f} to {self.high:+z,.1f})"
+
 
 def rate(cases: Sequence[Sequence[bool]]) -> Interval | None:
     """The share of hits, 0 to 1: Clopper and Pearson's interval, on the effective number of pairs."""
     pairs = sum(map(len, cases))
     if not pairs:
         return None
-    return _share(sum(map(sum, cases)) / pairs, pairs / _design_effect(cases))
+    return _share(sum(map(sum, cases)) / pairs, _effective_pairs(cases))
 
 
 def win_rate(tallies: Sequence[Tally]) -> Interval | None:
@@ -42,7 +49,7 @@ def success_delta(cases: Sequence[Sequence[tuple[bool, bool]]]) -> Interval | No
     pairs = sum(map(len, differences))
     if not pairs:
         return None
-    effective = pairs / _design_effect(differences)
+    effective = _effective_pairs(differences)
     gains, drops = (sum(case.count(sign) for case in differences) for sign in (1, -1))
     gain, drop = _share(gains / pairs, effective), _share(drops / pairs, effective)
     # A pair that is a gain cannot be a drop, so the two shares err in opposite directions.
@@ -71,10 +78,10 @@ def token_delta(cases: Sequence[Sequence[tuple[int, int]]]) -> Interval | None:
         return None
     ours, theirs = _sums(cases)
     # How far each pair pulls the logarithm of the ratio.
-    pulls = [[pairs * (one / ours - other / theirs) for one, other in case] for case in cases]
-    squares = math.fsum(pull**2 for case in pulls for pull in case) + _UNSEEN_TOKEN_SPREAD**2
-    variance = squares / (pairs - 1) / pairs * _design_effect(pulls)
-    factor = math.exp(min(student_t(pairs - 1) * math.sqrt(variance), 50))
+    pulls = [pairs * (one / ours - other / theirs) for case in cases for one, other in case]
+    squares = math.fsum(pull**2 for pull in pulls) + _UNSEEN_TOKEN_SPREAD**2
+    by_pair = student_t(pairs - 1) * math.sqrt(squares / (pairs - 1) / pairs)
+    factor = math.exp(min(max(by_pair, _reach_by_case(cases)), _WIDEST))
     return Interval(estimate, 100 * (ours / theirs / factor - 1), 100 * (ours / theirs * factor - 1))
 
 
@@ -89,19 +96,33 @@ def _share(share: float, pairs: float) -> Interval:
     return Interval(share, low, high)
 
 
-def _design_effect(cases: Sequence[Sequence[float]]) -> float:
-    """How many times the variance of the mean exceeds that of independent pairs; at least 1.
-
-    The excess is estimated from a handful of cases, so it is weighed by Student's t for that handful.
-    """
+def _effective_pairs(cases: Sequence[Sequence[float]]) -> float:
+    """How many independent pairs would give a mean as certain as these cases do (Korn and Graubard)."""
     cases = [case for case in cases if case]
-    if len(cases) < 2:
-        return 1.0
     pairs = sum(map(len, cases))
     mean = math.fsum(value for case in cases for value in case) / pairs
-    by_pair = math.fsum((value - mean) ** 2 for case in cases for value in case) * pairs / (pairs - 1)
-    if by_pair < 1e-18:
-        return 1.0
+    by_pair = math.fsum((value - mean) ** 2 for case in cases for value in case)
+    if len(cases) < 2 or not by_pair:
+        return pairs
     by_case = math.fsum((math.fsum(case) - mean * len(case)) ** 2 for case in cases)
-    excess = max(by_case * len(cases) / (len(cases) - 1) / by_pair - 1, 0.0)
-    return 1 + excess * (student_t(len(cases) - 1) / Z) ** 2
+    degrees = len(cases) - 1
+    inflation = by_case / by_pair * len(cases) / degrees * (student_t(degrees) / Z) ** 2
+    # At worst the pairs of a case all go one way, and the case counts as a single pair.
+    worst = sum(len(case) ** 2 for case in cases) / pairs
+    return pairs / min(max(inflation, 1.0), worst)
+
+
+def _reach_by_case(cases: Sequence[Sequence[tuple[int, int]]]) -> float:
+    """The jackknife: how far the logarithm of the ratio moves when each case in turn is left out."""
+    sums = [both for case in cases if any(both := _sums([case]))]
+    if len(sums) < 2:
+        return 0.0
+    ours, theirs = _sums(cases)
+    if any(one == ours or other == theirs for one, other in sums):
+        return _WIDEST
+    moves = [math.log((ours - one) / ours) - math.log((theirs - other) / theirs) for one, other in sums]
+    kept = (len(sums) - 1) / len(sums)
+    # Where a few cases use most of the tokens, the ratio rests on those few.
+    concentration = math.fsum(((one / ours + other / theirs) / 2) ** 2 for one, other in sums)
+    degrees = max(round(kept / concentration, 1), 1)
+    return student_t(degrees) * math.sqrt(kept * math.fsum(move**2 for move in moves))

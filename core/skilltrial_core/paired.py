@@ -36,11 +36,11 @@ def tokens(cases: Sequence[CaseRecord], comparison: Comparison) -> list[list[tup
         [
             (ours, theirs)
             for pair in complete(case, comparison)
-            if (ours := _total(pair[0])) is not None and (theirs := _total(pair[1])) is not None
+            if (ours := total_tokens(pair[0])) is not None and (theirs := total_tokens(pair[1])) is not None
         ]
         for case in cases
     ]
 
 
-def _total(trial: Trial) -> int | None:
+def total_tokens(trial: Trial) -> int | None:
     return trial.run.usage.tokens.total if trial.run and trial.run.usage.tokens else None

@@ -1,0 +1,86 @@
+"""`skilltrial rank`"""
+
+import os
+from pathlib import Path
+
+import click
+
+from skilltrial import terminal
+from skilltrial.errors import UserError
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command("rank")
+@click.argument("paths", metavar="[EVAL]...", nargs=-1, type=_PATH)
+@click.option("--popularity", type=_PATH, metavar="FILE", help="Stars and installs, as JSON or CSV.")
+@click.option("--github-stars", is_flag=True, help="Fetch stars; reads GITHUB_TOKEN and GITHUB_API_URL.")
+@click.option(
+    "--trust",
+    "keys",
+    type=_PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Public keys that make an eval official.",
+)
+@click.option(
+    "--baseline",
+    "baselines",
+    type=_PATH,
+    multiple=True,
+    metavar="EVAL",
+    help="An official eval to check control arms against, without ranking it.",
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path, file_okay=False),
+    default="ranking",
+    show_default=True,
+    metavar="DIR",
+    help="Where ranking.html and ranking.json go.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def command(
+    paths: tuple[Path, ...],
+    popularity: Path | None,
+    github_stars: bool,
+    keys: tuple[Path, ...],
+    baselines: tuple[Path, ...],
+    out: Path,
+    as_json: bool,
+) -> None:
+    """Rank skills by popularity and measured lift, on one page.
+
+    EVAL is a file that `skilltrial eval` wrote, or a folder of them. Each tier, suite, agent and model
+    is ranked apart. A listed skill with no eval is provisional.
+
+    \b
+    Example:
+      skilltrial rank tests/.reports --popularity stars.csv --trust board.pub
+    """
+    from skilltrial import trust
+    from skilltrial.files import write_atomically
+    from skilltrial.popularity import github, listing
+    from skilltrial_core import codec, ranking
+    from skilltrial_core.popularity import catalogue
+    from skilltrial_core.render import ranking_page
+
+    listed = listing.read(popularity) if popularity else []
+    if not paths and not listed:
+        raise UserError("nothing to rank; name eval results or their folder, as in `rank tests/.reports`")
+    submissions = trust.submissions(paths, keys)
+    official = trust.read_baselines(baselines, keys) if baselines else []
+    if github_stars:
+        listed = github.with_stars(catalogue(listed, (one.evaluation for one in submissions)), os.environ)
+    result = ranking.rank(submissions, listed, official)
+    write_atomically(out / "ranking.json", codec.dumps(result))
+    write_atomically(out / "ranking.html", ranking_page.html(result))
+
+    for one in result.left_out:
+        terminal.warn(f"an eval of {one.skill} on {one.suite} is not scored: {one.reason}")
+    if as_json:
+        terminal.show_json(codec.to_data(result))
+        return
+    for title, rows in ranking_page.tables(result):
+        terminal.show(f"{terminal.one_line(title)}\n{terminal.table(rows)}\n")
+    terminal.show(f"page: {out / 'ranking.html'}")

@@ -1,0 +1,265 @@
+"""How often the verdicts are wrong: a seeded simulation that drives the product's own rules and statistics.
+
+Run it with `make simulate`. It prints the tables of docs/statistics.md, and exits 1 if a target is missed.
+"""
+
+import argparse
+import functools
+import math
+import random
+import statistics
+import sys
+from collections import defaultdict
+
+from skilltrial_core import intervals, sequential
+from skilltrial_core.bundle import Rule
+from skilltrial_core.rules import Outcome, Tally, Verdict, pass_rule
+from skilltrial_core.sequential import Conclusion, Decision
+
+OUTCOMES = (Outcome.WIN, Outcome.TIE, Outcome.LOSS)
+REGRESSED = (0.1, 0.2, 0.7)
+GOOD = (0.7, 0.2, 0.1)
+
+
+def unchanged(ties):
+    return (1 - ties) / 2, ties, (1 - ties) / 2
+
+
+def plain_test(outcomes, *, cases, screen):
+    """The baseline: a likelihood-ratio test that gives up on ties, capped at 45 trials with the screen.
+
+    It confirms when "85% of decisive pairs are losses" is 20 times `cases` as likely as a fair coin, and
+    gives up when 10/20/70 is a twentieth as likely as 34/32/34.
+    """
+    evidence = promise = 1.0
+    for count, outcome in enumerate(outcomes, 1):
+        index = OUTCOMES.index(outcome)
+        evidence *= (0.3, 1.0, 1.7)[index]
+        promise *= REGRESSED[index] / unchanged(0.32)[index]
+        if evidence >= 20 * cases:
+            return Conclusion(Decision.CONFIRMED, Tally.of(outcomes[:count]))
+        if promise <= 0.05 or count == 40:
+            return Conclusion(Decision.NOT_CONFIRMED, Tally.of(outcomes[:count]))
+    return Conclusion(Decision.CUT_SHORT, Tally.of(outcomes))
+
+
+TESTS = {"skilltrial": sequential.conclude, "plain test": plain_test}
+
+
+def fails(rule, tally):
+    return pass_rule(rule, tally.decided).verdict(tally) is Verdict.FAIL
+
+
+def draw(rng, rates, trials):
+    return Tally.of(rng.choices(OUTCOMES, rates, k=trials))
+
+
+def red_badges(rng, rule, rates, cases, trials, runs):
+    red = sum(any(fails(rule, draw(rng, rates, trials)) for _ in range(cases)) for _ in range(runs))
+    return red / runs
+
+
+def confirmations(rng, rates, *, cases, drawn, runs, trials=5):
+    """Per test: the share of runs with a confirmed case, and the mean trials per arm of one case.
+
+    `drawn` of the skill's `cases` are simulated. Both tests see the same pairs.
+    """
+    confirmed, fresh = dict.fromkeys(TESTS, 0), dict.fromkeys(TESTS, 0)
+    for _ in range(runs):
+        alarmed = set()
+        for _ in range(drawn):
+            screen = draw(rng, rates, trials)
+            if fails(Rule.REGRESSION, screen):
+                outcomes = rng.choices(OUTCOMES, rates, k=sequential.MAX_PAIRS)
+                for name, test in TESTS.items():
+                    conclusion = test(outcomes, cases=cases, screen=screen)
+                    fresh[name] += conclusion.tally.decided
+                    if conclusion.decision is Decision.CONFIRMED:
+                        alarmed.add(name)
+        for name in alarmed:
+            confirmed[name] += 1
+    return {name: (confirmed[name] / runs, trials + fresh[name] / runs / drawn) for name in TESTS}
+
+
+@functools.cache
+def exactly_after(test, rates, cases, screen):
+    """The chance of a confirmation and the mean fresh pairs, by following every path through the test.
+
+    Undecided paths with the same tally have the same future, so one of them stands for all.
+    """
+    confirmed = pairs = 0.0
+    undecided = [(1.0, ())]
+    while undecided:
+        weights, paths = defaultdict(float), {}
+        for weight, path in undecided:
+            pairs += weight
+            for outcome, rate in zip(OUTCOMES, rates, strict=True):
+                if rate:
+                    longer = (*path, outcome)
+                    key = longer.count(Outcome.WIN), longer.count(Outcome.LOSS)
+                    weights[key] += weight * rate
+                    paths[key] = longer
+        undecided = []
+        for key, path in paths.items():
+            decision = test(path, cases=cases, screen=screen).decision
+            if decision is Decision.CONFIRMED:
+                confirmed += weights[key]
+            elif decision is Decision.CUT_SHORT:
+                undecided.append((weights[key], path))
+    return confirmed, pairs
+
+
+def exactly(test, rates, cases, trials=5):
+    """The same for one case from the start: the screen, and then the test if the screen fails."""
+    confirmed, pairs = 0.0, float(trials)
+    for wins in range(trials + 1):
+        for losses in range(trials - wins + 1):
+            screen = Tally(wins, trials - wins - losses, losses)
+            weight = math.comb(trials, wins) * math.comb(trials - wins, losses)
+            weight *= rates[0] ** wins * rates[1] ** screen.ties * rates[2] ** losses
+            if weight and fails(Rule.REGRESSION, screen):
+                chance, fresh = exactly_after(test, rates, cases, screen)
+                confirmed += weight * chance
+                pairs += weight * fresh
+    return confirmed, pairs
+
+
+def covers(interval, truth):
+    return interval.low <= truth <= interval.high
+
+
+def wins_covered(rng, cases, trials, spread):
+    """Each of these three draws a skill, runs it, and says whether the interval holds the truth.
+
+    With a `spread`, each case has a truth of its own, and the one to hold is that of all such cases.
+    """
+    truth = rng.uniform(0.1, 0.9)
+    rates = [around(rng, truth, spread) for _ in range(cases)]
+    return covers(intervals.win_rate([draw(rng, (rate, 0, 1 - rate), trials) for rate in rates]), truth)
+
+
+def successes_covered(rng, cases, trials, spread):
+    ours, theirs = rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.9)
+    rates = [(around(rng, ours, spread), around(rng, theirs, spread)) for _ in range(cases)]
+    pairs = [[(rng.random() < one, rng.random() < other) for _ in range(trials)] for one, other in rates]
+    return covers(intervals.success_delta(pairs), 100 * (ours - theirs))
+
+
+def tokens_covered(rng, cases, trials, spread):
+    def noise(sigma):
+        return rng.lognormvariate(-(sigma**2) / 2, sigma)  # its mean is 1
+
+    ratio = rng.uniform(0.5, 1.5)
+    sizes = [(20_000 * noise(0.7), ratio * noise(0.25 * spread)) for _ in range(cases)]
+    pairs = [
+        [(round(size * effect * noise(0.3)), round(size * noise(0.3))) for _ in range(trials)]
+        for size, effect in sizes
+    ]
+    return covers(intervals.token_delta(pairs), 100 * (ratio - 1))
+
+
+def around(rng, mean, spread):
+    """A case's own rate. The case explains a fifth of the variance of its pairs."""
+    return rng.betavariate(4 * mean, 4 * (1 - mean)) if spread else mean
+
+
+COVERAGE = {"win rate": wins_covered, "success delta": successes_covered, "token delta": tokens_covered}
+
+
+def coverage(rng, covered, cases, trials, spread, runs):
+    return statistics.fmean(covered(rng, cases, trials, spread) for _ in range(runs))
+
+
+def table(title, head, rows):
+    print(f"\n{title}\n")
+    for row in (head, ["---"] * len(head), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def label(rates):
+    return "/".join(f"{100 * rate:.0f}" for rate in rates)
+
+
+def show_rules(rng, runs):
+    truths = [(Rule.REGRESSION, unchanged(ties), True) for ties in (0, 0.32, 0.8)]
+    truths += [(Rule.REGRESSION, REGRESSED, False), (Rule.EFFICACY, unchanged(0.32), False)]
+    rows = []
+    for rule, rates, wrong_if_red in [*truths, (Rule.EFFICACY, GOOD, True)]:
+        red = [red_badges(rng, rule, rates, cases, 5, runs) for cases in (1, 4, 6, 20)]
+        wrong = [f"{share if wrong_if_red else 1 - share:.1%}" for share in red]
+        rows.append([f"{rule.title()} {'fails' if wrong_if_red else 'passes'}", label(rates), *wrong])
+    table("The plain rules: wrong badges", ["wrong badge", "truth", "1 case", "4", "6", "20"], rows)
+
+
+def show_false_alarms(rng, runs):
+    rows, worst = [], 0.0
+    for trials, ties in [(5, 0), (5, 0.1), (5, 0.32), (5, 0.6), (5, 0.8), (1, 0), (3, 0), (20, 0)]:
+        cells = []
+        for cases in (1, 4, 6, 20):
+            seen = confirmations(rng, unchanged(ties), cases=cases, drawn=cases, runs=runs, trials=trials)
+            worst = max(worst, seen["skilltrial"][0])
+            cells.append(f"{seen['skilltrial'][0]:.1%} ({seen['plain test'][0]:.1%})")
+        rows.append([trials, f"{ties:.0%}", *cells])
+    head = ["trials", "ties", "1 case", "4", "6", "20"]
+    table("An unchanged skill is confirmed as regressed (the plain test in brackets)", head, rows)
+    return worst <= 0.05
+
+
+def show_targets(rng, runs):
+    alarms = confirmations(rng, unchanged(0), cases=4, drawn=4, runs=5 * runs)
+    worse = confirmations(rng, REGRESSED, cases=4, drawn=1, runs=5 * runs)
+    same = confirmations(rng, unchanged(0.32), cases=4, drawn=1, runs=5 * runs)
+    rows = [
+        ["an unchanged skill with no ties is confirmed", "at most 5%"],
+        ["a 10/20/70 case is confirmed", "at least 90%"],
+        ["mean trials of that case", "at most 22"],
+        ["mean trials of an unchanged case at 32% ties", "at most 11"],
+    ]
+    for name, test in TESTS.items():
+        power, trials = exactly(test, REGRESSED, 4)
+        rows[0].append(f"{alarms[name][0]:.1%} ({1 - (1 - exactly(test, unchanged(0), 4)[0]) ** 4:.1%})")
+        rows[1].append(f"{worse[name][0]:.1%} ({power:.1%})")
+        rows[2].append(f"{worse[name][1]:.1f} ({trials:.1f})")
+        rows[3].append(f"{same[name][1]:.1f} ({exactly(test, unchanged(0.32), 4)[1]:.1f})")
+    table("The targets (the exact value in brackets)", ["with four cases", "target", *TESTS], rows)
+    return worse["skilltrial"][0] >= 0.9 and worse["skilltrial"][1] <= 22 and same["skilltrial"][1] <= 11
+
+
+def show_power(rng, runs):
+    rows = []
+    for rates in [(0, 0, 1), REGRESSED, (0, 0.4, 0.6), (0, 0.6, 0.4), (0.2, 0.2, 0.6), (0.25, 0.3, 0.45)]:
+        seen = [confirmations(rng, rates, cases=cases, drawn=1, runs=runs) for cases in (1, 6, 20)]
+        cells = ["{:.0%} in {:.0f} ({:.0%})".format(*one["skilltrial"], one["plain test"][0]) for one in seen]
+        rows.append([label(rates), *cells])
+    head = ["truth", "1 case", "6", "20"]
+    table("One worse case is confirmed, in so many trials (the plain test in brackets)", head, rows)
+
+
+def show_coverage(rng, runs):
+    designs = [(1, 5, 0), (4, 5, 0), (20, 5, 0), (2, 5, 1), (4, 5, 1), (6, 5, 1), (20, 5, 1), (6, 20, 1)]
+    rows, held = [], True
+    for cases, trials, spread in designs:
+        shares = [coverage(rng, one, cases, trials, spread, runs) for one in COVERAGE.values()]
+        held &= min(shares) >= 0.95 - 3 * math.sqrt(0.95 * 0.05 / runs)
+        rows.append([cases, trials, "differ" if spread else "alike", *(f"{share:.1%}" for share in shares)])
+    table("The 95% intervals hold the truth", ["cases", "trials", "the cases", *COVERAGE], rows)
+    return held
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=20_000, help="simulated runs per cell")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    seed, runs = options.seed, options.runs
+    print(f"Seed {seed}; {runs:,} runs a cell, {5 * runs:,} for the targets, {runs // 5:,} for coverage.")
+    show_rules(random.Random(seed), runs)
+    held = [show_targets(random.Random(seed), runs), show_false_alarms(random.Random(seed), runs)]
+    show_power(random.Random(seed), runs)
+    held.append(show_coverage(random.Random(seed), runs // 5))
+    print("\nEvery target is met." if all(held) else "\nA target is missed.")
+    return 0 if all(held) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""Builders for eval results, made by the product from built bundles."""
+
+from attrs import evolve
+
+from skilltrial_core import codec
+from skilltrial_core.bundle import NEW, NONE, CaseRecord, Tokens, Usage
+from skilltrial_core.evaluation import Source, Suite, evaluate
+from support.bundles import STARTED, bundle, trial
+
+SUITE = Suite("small-fixes", "1", "5" * 64)
+
+
+def task(name, new, none, tokens):
+    """`tokens` is what each trial of the two arms uses; None stands for an agent with no model."""
+    trials = tuple(
+        trial(arm, number, letter, usage=Usage(1, Tokens(count), 0.01) if count else Usage())
+        for arm, row, count in zip((NEW, NONE), (new, none), tokens, strict=True)
+        for number, letter in enumerate(row, 1)
+    )
+    return CaseRecord(name, f"digest of {name}", f"prompt of {name}", has_verifier=True, trials=trials)
+
+
+def evaluation(
+    skill="terse",
+    *,
+    new="PPPPF",
+    none="PPPFF",
+    tokens=(800, 1000),
+    tasks=5,
+    suite=SUITE,
+    source=None,
+    started_at=STARTED,
+    partial=False,
+    agent_command=None,
+    **setup,
+):
+    """Every task goes alike, by the letters of `support.bundles.trial`."""
+    cases = [task(f"task-{number}", new, none, tokens) for number in range(tasks)]
+    built = bundle(*cases, skill=skill, started_at=started_at, partial=partial)
+    return evaluate(
+        evolve(built, setup=evolve(built.setup, **setup)),
+        suite=suite,
+        source=Source(source or f"skills/{skill}"),
+        command=f"skilltrial eval {source or skill} --suite {suite.id}",
+        agent_command=agent_command,
+    )
+
+
+def save(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(codec.dumps(document), encoding="utf-8")
+    return path
