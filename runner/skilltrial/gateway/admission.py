@@ -9,6 +9,7 @@ from attrs import frozen
 
 from skilltrial.gateway.upstream import Api
 
+_MOST_VALUES = 1_000_000  # each takes far more room in memory than in the request
 _COUNT = "/v1/messages/count_tokens"
 _PATHS = {Api.MESSAGES: ("/v1/messages", _COUNT), Api.RESPONSES: ("/v1/responses",)}
 _HEADERS = re.compile(
@@ -60,6 +61,7 @@ class Request:
     query: str
     headers: Mapping[str, str]
     body: dict[str, Any]
+    data: bytes  # written anew from the body, so that no other parser can read it differently
 
     @property
     def billed(self) -> bool:
@@ -96,7 +98,14 @@ def is_model_call(api: Api, method: str, target: str) -> bool:
 
 
 def admit(
-    api: Api, model: str, method: str, target: str, headers: Mapping[str, str], data: bytes, *, trusted: bool
+    api: Api,
+    model: str,
+    method: str,
+    target: str,
+    headers: Mapping[str, str],
+    data: bytes | bytearray,
+    *,
+    trusted: bool,
 ) -> Request:
     """Raises `Refused`. The runner's own calls are `trusted` with fields that only their server knows."""
     if not is_model_call(api, method, target):
@@ -109,24 +118,27 @@ def admit(
             raise Refused(400, f"`{name}` is not allowed: it {why}")
     _check_blocks(body)
     path, _, query = target.partition("?")
-    return Request(
-        path,
-        "beta=true" if "beta=true" in query.split("&") else "",
-        {n: v for n, v in headers.items() if _HEADERS.fullmatch(n) and v.isascii() and v.isprintable()},
-        {name: value for name, value in body.items() if trusted or _FIELDS[api].fullmatch(name)},
-    )
-
-
-def _parse(data: bytes) -> dict[str, Any]:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields = dict(pairs)
-        if len(fields) < len(pairs):
-            raise ValueError("an object has one key twice")
-        return fields
-
+    body = {name: value for name, value in body.items() if trusted or _FIELDS[api].fullmatch(name)}
     try:
-        body = json.loads(data.decode(), object_pairs_hook=unique)
-        json.dumps(body, allow_nan=False)
+        rewritten = json.dumps(body, separators=(",", ":"), allow_nan=False).encode()
+    except (ValueError, RecursionError) as error:
+        raise Refused(400, f"the request is no plain JSON: {error}") from None
+    passed = {n: v for n, v in headers.items() if _HEADERS.fullmatch(n) and v.isascii() and v.isprintable()}
+    return Request(path, "beta=true" if "beta=true" in query.split("&") else "", passed, body, rewritten)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("an object has one key twice")
+    return fields
+
+
+def _parse(data: bytes | bytearray) -> dict[str, Any]:
+    if sum(map(data.count, b",[{")) > _MOST_VALUES:
+        raise Refused(413, f"the request holds more than {_MOST_VALUES:,} commas and brackets")
+    try:
+        body = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_unique)
     except (ValueError, RecursionError) as error:
         raise Refused(400, f"the request is no plain JSON: {error}") from None
     if not isinstance(body, dict):

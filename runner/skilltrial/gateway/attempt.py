@@ -21,7 +21,7 @@ _LINGER_SECONDS = 0.25  # for the end of a body whose last event is in, so that 
 
 @frozen
 class Answer:
-    """A whole reply. It is handed over only once it is counted, so the agent never ends before its count."""
+    """A whole reply, yet to be handed over."""
 
     deliver: Callable[[], None]
 
@@ -52,7 +52,11 @@ class Attempt:
                 for name in _PASSED_HEADERS
                 if (value := head.headers.get(name, "")) and value.isascii() and value.isprintable()
             }
-            if "text/event-stream" in head.headers.get("content-type", "").lower():
+            form = head.headers.get("content-type", "").lower()
+            if "text/html" in form and not self._proven:
+                self.accepted = False
+                return Fault(Kind.SETUP, "the base URL answers with a web page; give the API's own address")
+            if "text/event-stream" in form:
                 self._outlet.attempt(passed)
                 return self._stream(head)
             return self._whole(head, passed)
@@ -95,7 +99,7 @@ class Attempt:
         self.meter.see(sse.json_object(body))
         if self.meter.error:
             return self._refusal(None, head, body)
-        return Answer(partial(self._outlet.whole, 200, passed, body))
+        return Answer(partial(self._outlet.whole, passed, body))
 
     def _events(self, splitter: sse.Splitter) -> Iterator[bytes]:
         for chunk in self._chunks():
@@ -109,7 +113,8 @@ class Attempt:
             said = sse.data(event)
             self.meter.see(said)
             if self.meter.error:
-                return self._refusal(None, head, b"")
+                fault = self._refusal(None, head, b"")
+                return fault if fault.passing else evolve(fault, event=event)
             if self.meter.whole:
                 self._linger()
                 last = event + b"\n" if event.endswith(b"\r\n\r") else event

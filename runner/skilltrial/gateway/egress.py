@@ -69,7 +69,8 @@ class Proxy:
                 if not (head := peer.request()):
                     return
                 if head.method == b"CONNECT":
-                    peer.body(head, 0)
+                    if any(peer.chunks()):
+                        raise Refused(400, "CONNECT takes no body")
                     with self._open(head.target.decode("latin-1"), 443) as remote:
                         _tunnel(peer, remote)
                 else:
@@ -79,6 +80,7 @@ class Proxy:
             except Refused as refusal:
                 headers = {"content-type": "text/plain", "connection": "close"}
                 peer.reply(refusal.status, headers, f"skilltrial: {refusal}\n".encode())
+                peer.drain()
 
     def _open(self, authority: str, usual_port: int) -> socket.socket:
         try:

@@ -60,6 +60,11 @@ class Fault:
     retry_after: float = 0
     status: int = 400
     body: bytes = b""  # what the upstream said, for the agent
+    event: bytes = b""  # the same, if it said it in a stream
+
+    @property
+    def passing(self) -> bool:
+        return self.kind in (Kind.PASSING, Kind.THROTTLED)
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

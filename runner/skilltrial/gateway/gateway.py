@@ -3,23 +3,15 @@
 import threading
 from collections.abc import Callable
 
-from attrs import define, field
-
 from skilltrial.errors import UserError
 from skilltrial.gateway import prices
+from skilltrial.gateway.call import Route
 from skilltrial.gateway.ledger import Charge, Ledger
 from skilltrial.gateway.pace import Pace, Patience
 from skilltrial.gateway.session import Session
 from skilltrial.gateway.upstream import Upstream
 from skilltrial.gateway.wire import Wire
 from skilltrial_core.bundle import Tokens, Usage
-
-
-@define
-class Route:
-    wire: Wire
-    pace: Pace
-    proven: set[str] = field(factory=set)  # the models that have answered
 
 
 class Gateway:
@@ -55,8 +47,10 @@ class Gateway:
             raise UserError(f"--budget: no price is known for the model {model}; run it without a budget")
         with self._lock:
             if upstream not in self._routes:
-                self._routes[upstream] = Route(Wire(upstream), Pace(upstream.concurrency, self.patience))
-            session = Session(self, self._routes[upstream], upstream, model, observe)
+                self._routes[upstream] = Route(
+                    upstream, Wire(upstream), Pace(upstream.concurrency, self.patience)
+                )
+            session = Session(self, self._routes[upstream], model, observe)
             self._sessions.add(session)
         return session
 
@@ -103,7 +97,7 @@ class Gateway:
         with self._lock:
             sessions = list(self._sessions)
         for session in sessions:
-            session.abort()
+            session.abort(self.stopped)
 
     def close(self) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """A call's reply on its way to the agent.
 
 Words that an agent has read cannot be taken back, and it acts on each finished block. So a stream's opening
-event passes at once, and its content when the reply is whole: a break before then is retried unseen.
+event passes at once, and its content when the reply is whole: a break is retried unseen.
 """
 
 import json
@@ -39,75 +39,67 @@ def refuse(receiver: Receiver, status: int, why: str) -> None:
 
 
 class Outlet:
-    def __init__(self, receiver: Receiver, api: Api, hold: float) -> None:
-        self._receiver, self._api, self._hold = receiver, api, hold
+    def __init__(self, receiver: Receiver, api: Api) -> None:
+        self._receiver, self._api = receiver, api
         self._held = bytearray()
         self._opened: set[object] = set()
         self._headers: Mapping[str, str] = {}
-        self._release_at = self._last_write = 0.0
-        self._begun = False
-        self.committed = False  # the agent has content of this attempt, so no other can take its place
+        self._last_write: float | None = None  # None until the stream has begun
 
     def attempt(self, headers: Mapping[str, str]) -> None:
         self._held.clear()
         self._headers = headers
-        self._release_at = time.monotonic() + self._hold
 
     def _write(self, data: bytes) -> None:
-        if not self._begun:
+        if self._last_write is None:
             self._receiver.begin({"content-type": "text/event-stream", **self._headers})
-        self._begun, self._last_write = True, time.monotonic()
+        self._last_write = time.monotonic()
         self._receiver.write(data)
 
     def event(self, kind: object, event: bytes) -> None:
-        if kind in OPENINGS and not self._held and not self.committed:
-            if kind not in self._opened:
-                self._opened.add(kind)
-                self._write(event)
-        elif kind == "ping" and self._begun and not self._held:
-            self._write(event)
-        else:
+        if kind is None and not self._opened:
+            self._write(event)  # a comment, by which a server shows that it is there
+        elif kind not in OPENINGS:
             self._held += event
             self.tick()
+        elif kind not in self._opened:
+            self._opened.add(kind)
+            self._write(event)
 
     def tick(self) -> None:
         """Keep the agent from taking a long reply for a dead one."""
-        now = time.monotonic()
-        if self._held and now >= self._release_at:
-            self.committed = True
-            self._write(bytes(self._held))
-            self._held.clear()
-        elif self._begun and now - self._last_write > _PING_SECONDS:
+        if self._last_write is not None and time.monotonic() - self._last_write > _PING_SECONDS:
             self._write(sse.event({"type": "ping"}) if self._api is Api.MESSAGES else b": ping\n\n")
 
     def finish(self, tail: bytes) -> None:
         self._write(bytes(self._held) + tail)
         self._receiver.end()
 
-    def whole(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        if self._begun:
-            self.fail(body.decode(errors="replace")[:1000])
+    def whole(self, headers: Mapping[str, str], body: bytes) -> None:
+        if self._last_write is None:
+            self._receiver.reply(200, {**_JSON, **headers}, body)
         else:
-            self._receiver.reply(status, {**_JSON, **headers}, body)
+            self.fail("the API did not stream the reply that it had begun to stream")
 
     def reject(self, fault: Fault) -> None:
         """In the upstream's own words where possible, since agents act on them: a prompt too long, say."""
-        if fault.body and not self._begun:
+        if fault.body and self._last_write is None:
             self._receiver.reply(fault.status, _JSON | _FINAL, fault.body)
+        elif fault.event:
+            self._write(fault.event)
+            self._receiver.end()
         else:
             self.fail(fault.cause)
 
-    def fail(self, why: str, *, retryable: bool = False) -> None:
-        if not self._begun:
+    def fail(self, why: str) -> None:
+        """With an error that clients do not retry."""
+        if self._last_write is None:
             refuse(self._receiver, 400, why)
             return
-        message = f"skilltrial gateway: {why}"
+        error = {"message": f"skilltrial gateway: {why}"}
         if self._api is Api.MESSAGES:
-            error = {"type": "overloaded_error" if retryable else "invalid_request_error", "message": message}
-            self._write(sse.event({"type": "error", "error": error}))
+            self._write(sse.event({"type": "error", "error": {"type": "invalid_request_error", **error}}))
         else:
-            error = {"code": "server_error" if retryable else "invalid_prompt", "message": message}
-            self._write(
-                sse.event({"type": "response.failed", "response": {"status": "failed", "error": error}})
-            )
+            failed = {"status": "failed", "error": {"code": "invalid_prompt", **error}}
+            self._write(sse.event({"type": "response.failed", "response": failed}))
         self._receiver.end()

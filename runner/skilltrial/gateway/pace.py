@@ -13,13 +13,13 @@ _GLANCE = 0.25  # seconds between looks at whether a waiting call's agent is sti
 
 @frozen
 class Patience:
-    attempts: int = 12
-    attempts_in_outage: int = 3  # once a call has failed for good, and until one succeeds
+    attempts: int = 11
+    attempts_if_dead: int = 2  # once a call has failed for good at an upstream that has never answered
     first_delay: float = 0.05
     longest_delay: float = 30
     longest_wait: float = 900  # for one call, over all its attempts
     silence: float = 300  # of a streamed reply; one that is not streamed has twice as long
-    hold: float = 120  # how long a stream's content is kept back, so that a break can be retried unseen
+    stall: float = 90  # the silence after which a trial that ends is an ERROR
 
     def delay(self, failures: int) -> float:
         doubled = self.first_delay * 2.0 ** min(failures - 1, 30)
@@ -35,7 +35,7 @@ class Pace:
         self._not_before = 0.0
         self._streak = 0
         self.successes = 0
-        self.outage = False
+        self.dead = False
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
         with self._changed:
@@ -74,7 +74,7 @@ class Pace:
     def succeeded(self) -> None:
         with self._changed:
             self.successes += 1
-            self._streak, self.outage = 0, False
+            self._streak, self.dead = 0, False
 
     def failed(self, retry_after: float, failures: int) -> None:
         """Hold every call back: the longer, the more often one call has failed with no success between."""
@@ -83,6 +83,6 @@ class Pace:
             pause = max(retry_after, self._patience.delay(min(self._streak, failures)))
             self._not_before = max(self._not_before, time.monotonic() + pause)
 
-    def gave_up(self, successes_before: int) -> None:
+    def gave_up(self) -> None:
         with self._changed:
-            self.outage |= self.successes == successes_before
+            self.dead = not self.successes

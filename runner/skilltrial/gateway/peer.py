@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from http.client import responses
 
@@ -9,6 +10,7 @@ import h11
 
 from skilltrial.gateway.admission import Refused
 
+_DRAIN_SECONDS = 5
 _HEAD_BYTES = 64 * 1024
 CHUNK_BYTES = 64 * 1024
 
@@ -39,9 +41,12 @@ class Peer:
             self.http.start_next_cycle()
         if self.deaf or self.http.their_state is not h11.IDLE:
             return None
+        self._bodiless = False
         event = self._next()
         if not isinstance(event, h11.Request):
             return None
+        if {b"content-length", b"transfer-encoding"} <= {name for name, _ in event.headers}:
+            raise Refused(400, "the request gives its length in two ways")
         self._bodiless = event.method == b"HEAD"
         return event
 
@@ -50,17 +55,6 @@ class Peer:
             self.send(h11.InformationalResponse(status_code=100, headers=[]))
         while isinstance(event := self._next(), h11.Data):
             yield bytes(event.data)
-
-    def body(self, head: h11.Request, limit: int) -> bytes:
-        too_long = Refused(413, f"the request is longer than {limit:,} bytes")
-        if int(dict(head.headers).get(b"content-length", 0)) > limit:
-            raise too_long
-        body = bytearray()
-        for chunk in self.chunks():
-            body += chunk
-            if len(body) > limit:
-                raise too_long
-        return bytes(body)
 
     def send(self, *events: h11.Event) -> None:
         if self.deaf:
@@ -92,6 +86,15 @@ class Peer:
             return self.deaf or self.socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
         except OSError as error:
             return not isinstance(error, BlockingIOError)
+
+    def drain(self) -> None:
+        """After a refusal. Closing on a client that is still sending would reset it before it could read."""
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_WR)
+            self.socket.settimeout(_DRAIN_SECONDS)
+            while time.monotonic() < deadline and self.socket.recv(CHUNK_BYTES):
+                pass
 
     def hang_up(self) -> None:
         with contextlib.suppress(OSError):

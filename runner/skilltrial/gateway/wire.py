@@ -98,7 +98,7 @@ class Wire:
         self._tls: ssl.SSLContext | bool = True
         self._starting: threading.Thread | None = None
         self.ready = False  # after which, a `problem` is for good
-        self.problem: Fault | None = None
+        self.problem: str | None = None
 
     def start(self, done: Callable[[], None]) -> None:
         """Begin to find the server, which for a local model takes minutes. Calls `done` once `ready`."""
@@ -123,8 +123,7 @@ class Wire:
             self._idle.append(self._line())
         except Exception as error:
             known = isinstance(error, UserError | Stopped)
-            cause = str(error) if known else f"no connection to the model can be set up: {error}"
-            self.problem = Fault(Kind.SETUP, cause)
+            self.problem = str(error) if known else f"no connection to the model can be set up: {error}"
         self.ready = True
         done()
 
@@ -132,10 +131,10 @@ class Wire:
         # A server that was started on this machine is never behind a proxy.
         return _Line(self._tls, proxies=not callable(self._upstream.base_url))
 
-    def send(self, exchange: Exchange, request: Request, data: bytes, silence: float) -> None:
-        threading.Thread(target=self._send, args=(exchange, request, data, silence), daemon=True).start()
+    def send(self, exchange: Exchange, request: Request, silence: float) -> None:
+        threading.Thread(target=self._send, args=(exchange, request, silence), daemon=True).start()
 
-    def _send(self, exchange: Exchange, request: Request, data: bytes, silence: float) -> None:
+    def _send(self, exchange: Exchange, request: Request, silence: float) -> None:
         with self._lock:
             line = self._idle.pop() if self._idle else None
         last: Arrival = End()
@@ -144,7 +143,7 @@ class Wire:
             with exchange.lock:
                 exchange.line = line
             if not exchange.aborted:
-                self._pump(exchange, line, request, data, silence)
+                self._pump(exchange, line, request, silence)
         except Exception as error:
             last = self._fault(error)
         with exchange.lock:
@@ -157,7 +156,7 @@ class Wire:
                     line.close()
         exchange.arrivals.put(last)
 
-    def _pump(self, exchange: Exchange, line: _Line, request: Request, data: bytes, silence: float) -> None:
+    def _pump(self, exchange: Exchange, line: _Line, request: Request, silence: float) -> None:
         import httpx2
 
         timeout = httpx2.Timeout(silence, connect=_CONNECT_SECONDS).as_dict()
@@ -165,7 +164,7 @@ class Wire:
             "POST",
             self._url(request),
             headers=self._headers(request),
-            content=data,
+            content=request.data,
             extensions={"trace": line.trace, "timeout": timeout},
         )
         with contextlib.closing(line.client.send(outgoing, stream=True)) as reply:

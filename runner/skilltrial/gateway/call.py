@@ -1,0 +1,139 @@
+"""One model call, attempted until it is answered, or until that is of no use."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from attrs import define, field
+
+from skilltrial.gateway.admission import Request
+from skilltrial.gateway.attempt import Answer, Attempt
+from skilltrial.gateway.faults import Fault, Kind
+from skilltrial.gateway.ledger import Charge, Waits
+from skilltrial.gateway.outlet import Outlet
+from skilltrial.gateway.pace import Pace
+from skilltrial.gateway.upstream import Upstream
+from skilltrial.gateway.wire import Wire
+from skilltrial_core.bundle import Tokens
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.gateway import Gateway
+
+_CHARACTERS_A_TOKEN = 3  # on the low side, so that a guess errs toward stopping early
+_GRACE_SECONDS = 5  # a client may close its sending side and still read, so only a long wait asks
+
+
+@define
+class Route:
+    """What all calls to one upstream share."""
+
+    upstream: Upstream
+    wire: Wire
+    pace: Pace
+    proven: set[str] = field(factory=set)  # the models that have answered
+
+
+@define(eq=False)
+class Call:
+    gateway: "Gateway"
+    route: Route
+    request: Request
+    outlet: Outlet
+    waits: Waits
+    gone: Callable[[], bool]
+    aborted: bool = False
+    attempt: Attempt | None = None  # the one in flight
+    accepted: bool = False  # by the upstream, in the attempt that counts
+    charge: Charge | None = None  # of the attempt that counts: the one that was answered, or aborted
+
+    def abort(self) -> None:
+        self.aborted = True
+        if attempt := self.attempt:
+            attempt.exchange.abort()
+
+    def run(self) -> Answer | Fault | None:
+        """The answer; or the last fault; or None if the call was given up before any, or in mid-flight."""
+        pace, patience = self.route.pace, self.gateway.patience
+        began = waiting_since = not_before = time.monotonic()
+        failures, successes, fault = 0, pace.successes, None
+        while self._take_turn(waiting_since, not_before):
+            waiting_since = time.monotonic()
+            try:
+                outcome = self._attempt()
+                if isinstance(outcome, Answer):
+                    return outcome
+                if self.aborted:
+                    return None
+                fault = outcome
+                # To be throttled while others get through is to stand in a queue, and uses up no attempt.
+                queueing = fault.kind is Kind.THROTTLED and pace.successes > successes
+                failures, successes = max(1, failures + (not queueing)), pace.successes
+                self._tell_the_pool(fault, failures)
+            finally:
+                pace.leave()
+            if not fault.passing:
+                break
+            allowed = patience.attempts_if_dead if pace.dead else patience.attempts
+            if failures >= allowed or time.monotonic() - began > patience.longest_wait:
+                with self.waits.since(waiting_since):
+                    pace.gave_up()
+                break
+            not_before = time.monotonic() + patience.delay(failures)
+        return fault
+
+    def _tell_the_pool(self, fault: Fault, failures: int) -> None:
+        if not self.request.billed:
+            return  # many servers cannot count tokens, and agents do without
+        if fault.kind in (Kind.SETUP, Kind.CREDIT):
+            self.gateway.stop(fault.cause, by_setup=fault.kind is Kind.SETUP or not self.route.pace.successes)
+        elif fault.retry_after > self.gateway.patience.longest_wait:
+            minutes = round(fault.retry_after / 60)
+            self.gateway.stop(f"{fault.cause}, and asks for a pause of {minutes} minutes; run again after it")
+        elif fault.passing:
+            self.route.pace.failed(fault.retry_after, failures)
+
+    def _take_turn(self, waiting_since: float, not_before: float) -> bool:
+        wire, pace, asked_at = self.route.wire, self.route.pace, time.monotonic()
+
+        def given_up() -> bool:
+            left = time.monotonic() - asked_at > _GRACE_SECONDS and self.gone()
+            return self.aborted or self.gateway.stopped is not None or left
+
+        with self.waits.since(waiting_since):
+            if not wire.ready and not given_up():
+                wire.start(pace.wake)
+                pace.wait_until(lambda: wire.ready or given_up())
+            if wire.problem:
+                self.gateway.stop(self.route.upstream.hide(wire.problem), by_setup=True)
+            if not wire.ready or not pace.enter(not_before, given_up):
+                return False
+            if self.gateway.may_spend():
+                return True
+            pace.leave()
+            return False
+
+    def _attempt(self) -> Answer | Fault:
+        route, model = self.route, self.request.body["model"]
+        attempt = self.attempt = Attempt(route.upstream, model, self.outlet, proven=model in route.proven)
+        if self.aborted:
+            attempt.exchange.abort()
+        silence = self.gateway.patience.silence * (1 if self.request.streamed else 2)
+        route.wire.send(attempt.exchange, self.request, silence)
+        outcome = attempt.read()
+        self.attempt = None
+        if self.request.billed and (attempt.accepted or self.aborted):
+            self._account(attempt, model, answered=isinstance(outcome, Answer))
+        return outcome
+
+    def _account(self, attempt: Attempt, model: str, *, answered: bool) -> None:
+        meter, tokens = attempt.meter, attempt.meter.tokens
+        priced_as = model if self.route.upstream.priced else None
+        reported = Charge(priced_as, tokens, meter.hour_cache_write) if answered or tokens else None
+        unread = 0 if tokens else len(self.request.data)
+        guess = Tokens(unread // _CHARACTERS_A_TOKEN, meter.characters // _CHARACTERS_A_TOKEN)
+        self.gateway.charge(reported, None if answered and tokens else Charge(priced_as, guess))
+        if answered or self.aborted:
+            self.charge, self.accepted = reported, attempt.accepted
+        if answered:
+            self.route.proven.add(model)
+            self.route.pace.succeeded()
