@@ -69,7 +69,7 @@ class Calibration:
 
 
 def calibrate(bundle: Bundle, *, effect: float = DEFAULT_EFFECT) -> Calibration:
-    """Read a bundle whose `new` and `previous` arms hold the same skill. `effect` is a net margin per pair."""
+    """The arms `new` and `previous` hold the same skill. `effect` is a net margin per pair."""
     effect = min(max(effect, SMALLEST_EFFECT), 1.0)
     cases = [rules.case_pairs(case, REGRESSION, bundle.trials) for case in bundle.cases]
     tallies = [Tally.of(pair.outcome for pair in case) for case in cases]

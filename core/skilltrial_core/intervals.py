@@ -1,4 +1,4 @@
-"""95% intervals that respect pairs and cases. They are closed forms, so a bundle always gives the same ones.
+"""95% intervals that respect pairs and cases. Nothing is resampled, so a bundle always gives the same.
 
 Each is the wider of two: one takes the pairs as its units, and one the cases. So a few cases that happen
 to agree do not narrow it, and many trials of one odd case do not pass for broad evidence.
@@ -35,7 +35,11 @@ def rate(cases: Sequence[Sequence[bool]]) -> Interval | None:
     pairs = sum(map(len, cases))
     if not pairs:
         return None
-    return _share(sum(map(sum, cases)) / pairs, _effective_pairs(cases))
+    share, effective = sum(map(sum, cases)) / pairs, _effective_pairs(cases)
+    hits, misses = share * effective, (1 - share) * effective
+    low = beta_quantile(TAIL, hits, misses + 1) if hits else 0.0
+    high = 1 - beta_quantile(TAIL, misses, hits + 1) if misses else 1.0
+    return Interval(share, low, high)
 
 
 def win_rate(tallies: Sequence[Tally]) -> Interval | None:
@@ -51,18 +55,9 @@ def success_delta(cases: Sequence[Sequence[tuple[bool, bool]]]) -> Interval | No
         return None
     effective = _effective_pairs(differences)
     gains, drops = (sum(case.count(sign) for case in differences) for sign in (1, -1))
-    gain, drop = _share(gains / pairs, effective), _share(drops / pairs, effective)
-    # A pair that is a gain cannot be a drop, so the two shares err in opposite directions.
-    rest = (pairs - gains) * (pairs - drops)
-    opposition = math.sqrt(gains * drops / rest) if rest else 1.0
-
-    def reach(one: float, other: float) -> float:
-        return 100 * math.sqrt(one**2 + other**2 + 2 * opposition * (one * other))
-
-    estimate = 100 * (gains - drops) / pairs
-    low = estimate - reach(gain.estimate - gain.low, drop.high - drop.estimate)
-    high = estimate + reach(gain.high - gain.estimate, drop.estimate - drop.low)
-    return Interval(estimate, max(low, -100.0), min(high, 100.0))
+    low = _least_difference(gains / pairs, drops / pairs, effective)
+    high = 0.0 - _least_difference(drops / pairs, gains / pairs, effective)
+    return Interval(100 * (gains - drops) / pairs, 100 * low, 100 * high)
 
 
 def token_change(cases: Sequence[Sequence[tuple[int, int]]]) -> float | None:
@@ -89,11 +84,17 @@ def _sums(cases: Sequence[Sequence[tuple[int, int]]]) -> tuple[int, int]:
     return sum(pair[0] for case in cases for pair in case), sum(pair[1] for case in cases for pair in case)
 
 
-def _share(share: float, pairs: float) -> Interval:
-    hits, misses = share * pairs, (1 - share) * pairs
-    low = beta_quantile(TAIL, hits, misses + 1) if hits else 0.0
-    high = 1 - beta_quantile(TAIL, misses, hits + 1) if misses else 1.0
-    return Interval(share, low, high)
+def _least_difference(gain: float, drop: float, pairs: float) -> float:
+    """The lower end of Tango's score interval for paired shares, with half a pair's continuity correction."""
+    low, high = -1.0, gain - drop
+    for _ in range(40):
+        delta = (low + high) / 2
+        # The likeliest share of drops, if the true difference were `delta`, is the root of a quadratic.
+        slope = (2 - gain + drop) * delta - gain - drop
+        likeliest = (math.sqrt(max(slope**2 + 8 * drop * delta * (1 - delta), 0)) - slope) / 4
+        spread = math.sqrt(max(2 * likeliest + delta * (1 - delta), 0) / pairs)
+        low, high = (delta, high) if gain - drop - delta - 0.5 / pairs > Z * spread else (low, delta)
+    return low
 
 
 def _effective_pairs(cases: Sequence[Sequence[float]]) -> float:

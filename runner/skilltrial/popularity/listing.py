@@ -62,7 +62,7 @@ def _from_json(content: str, path: Path) -> Iterator[_Entry]:
             raise UserError(f"{origin}: is not an object; {_SHAPE}")
         if fields and not _has_figures(key for key, _ in fields):
             terminal.warn(f"{origin}: has neither stars nor installs")
-        yield origin, fields if name is None else [*fields, ("skill", name)]
+        yield origin, fields if name is None else (dict(fields) | {"skill": name}).items()
 
 
 def _from_csv(content: str, path: Path) -> Iterator[_Entry]:
@@ -100,7 +100,11 @@ def _is_header(row: list[str]) -> bool:
 
 
 def _entry(origin: str, fields: Iterable[tuple[str, object]]) -> Popularity:
-    given = {_word(heading): value for heading, value in fields}
+    given: dict[str, object] = {}
+    for heading, value in fields:
+        word = _word(heading)
+        if given.setdefault(word, value) is not value and any(word in words for words in _COLUMNS.values()):
+            raise UserError(f"{origin}: gives {word} twice; keep one")
     skill, repository, stars, installs = (
         next((given[word] for word in words if word in given), None) for words in _COLUMNS.values()
     )
