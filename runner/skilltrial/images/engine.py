@@ -21,6 +21,7 @@ from skilltrial.tree import digest_of
 
 RUN, HOST, PROCESS, LIFETIME = (f"skilltrial.{name}" for name in ("run", "host", "process", "lifetime"))
 CONTENT = "skilltrial.content"  # on the images and volumes that are ours
+GONE = "the Docker Engine has stopped answering; start it, and run again"
 FAILURES = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
 
@@ -116,7 +117,7 @@ class Engine:
     def failure(self, what: str) -> SandboxError:
         if self.answers():
             return SandboxError(what)
-        return SandboxUnavailable("the Docker Engine has stopped answering; start it, and run again")
+        return SandboxUnavailable(GONE)
 
     @contextlib.contextmanager
     def during_trial(self, what: str) -> Iterator[None]:

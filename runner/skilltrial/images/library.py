@@ -42,6 +42,7 @@ class Library:
         self.volumes = volumes.Volumes(engine, self.base)
         self._engine, self._default, self._say = engine, default, say
         self._images: dict[object, Image] = {}
+        self._architectures: dict[str, str] = {}
         self._present: set[str] = set()
         self._lock = threading.Lock()
 
@@ -49,8 +50,16 @@ class Library:
     def _sources(self) -> Tree:
         return _kit_sources()
 
+    @cached_property
+    def base_name(self) -> str:
+        return _tag("base", digest_of(build.base_recipe().digest, self._engine.architecture))
+
+    def architecture(self, image: Image) -> str:
+        """The agent's program uses the image's C library. The kit brings its own, so it runs natively."""
+        return self._architectures.get(image.id, self._engine.architecture)
+
     def base(self) -> str:
-        tag = _tag("base", digest_of(build.base_recipe().digest, self._engine.architecture))
+        tag = self.base_name
         return self.once(tag, lambda: build.base(self._engine, tag, self._say))
 
     def kit(self) -> str:
@@ -117,7 +126,7 @@ class Library:
         if context := environment.build:
             tag = _tag("case", digest_of(context.digest, self._engine.architecture))
             return self.once(tag, lambda: self._build(context, tag, environment.build_timeout)), tag
-        if name is None or name.startswith("skilltrial-base:") and name == self.base():
+        if not name or name == self.base_name:
             return self.base(), self.base()
         with self._engine.setting_up(
             f"the image {name} could not be pulled", "check its name, or `docker login`"
@@ -131,7 +140,7 @@ class Library:
 
     def _build(self, context: Tree, tag: str, timeout: float | None) -> None:
         dockerfile = context.get("Dockerfile")
-        if dockerfile and b"skilltrial-base:" in dockerfile.data:
+        if dockerfile and self.base_name.encode() in dockerfile.data:
             self.base()
         self._say(f"Building {tag} from a case's Dockerfile")
         try:
@@ -143,11 +152,6 @@ class Library:
 
     def _adapt(self, source: str, recipe: str | None, environment: Environment, without: list[str]) -> Image:
         found = self._engine.api.inspect_image(source)
-        if found["Architecture"] != self._engine.architecture:
-            raise UserError(
-                f"the image {source} is for {found['Architecture']}, and Docker runs {self._engine.architecture}; "
-                "pull or build it for that architecture"
-            )
         config = found.get("Config") or {}
         workspace = posixpath.normpath(
             f"/{(environment.workspace or config.get('WorkingDir') or '').lstrip('/')}"
@@ -161,6 +165,8 @@ class Library:
         }
         adapter = self._sources.where(lambda entry: entry.path == "supervisor/adapt.py").digest
         image = Image(source, digest_of(recipe or found["Id"], plan, adapter), str(plan["workspace"]))
+
+        self._architectures[image.id] = found["Architecture"]
 
         def make() -> None:
             argv = [*layout.kit_module("adapt"), json.dumps(plan)]
@@ -176,7 +182,7 @@ class Library:
 
         def flatten() -> None:
             with self._engine.helper(source, {}, {}) as container:
-                api.import_image(api.export(container), *tag.split(":"), stream_src=True)
+                api.import_image(api.export(container), *tag.split(":"))
             with self._engine.helper(tag, {"Env": config.get("Env")}, {}) as container:
                 api.commit(container, *f"{tag}-set".split(":"), conf={"Labels": {CONTENT: tag}})
 

@@ -45,7 +45,7 @@ class Volumes:
         return self._once(digest, fill)
 
     def copy_of(self, image: str, folder: str) -> str:
-        """The volume with a folder of an image. The engine copies that into an empty volume mounted over it."""
+        """The volume with a folder of an image. The engine copies that into an empty volume over it."""
 
         def fill(volume: str) -> None:
             host = {"Mounts": [{"Type": "volume", "Source": volume, "Target": folder}]}

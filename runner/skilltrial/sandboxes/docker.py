@@ -8,17 +8,16 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-
 from skilltrial import limits
 from skilltrial.case import Environment, SkillFiles
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, UserError
 from skilltrial.images import layout, runtimes, tidy, volumes
-from skilltrial.images.engine import FAILURES, RUN, Engine
+from skilltrial.images.engine import FAILURES, GONE, RUN, Engine
 from skilltrial.images.library import Library, reference
 from skilltrial.sandboxes.attach import Attachment
 from skilltrial.sandboxes.container import SUPERVISOR, layout_of
 from skilltrial.sandboxes.protocol import Box, BoxSpec, Image
-from skilltrial.sandboxes.stream import Bounds, Boxes, StreamBox
+from skilltrial.sandboxes.stream import DEFAULT_BOUNDS, Bounds, Boxes, StreamBox
 
 _BACKLOG = 16  # containers that may await removal before a new one has to wait
 _TYPICAL_MEMORY = 512 * limits.MB
@@ -32,7 +31,7 @@ class DockerSandbox:
         *,
         image: str | None = None,
         say: Callable[[str], None],
-        bounds: Bounds = Bounds(),  # noqa: B008
+        bounds: Bounds = DEFAULT_BOUNDS,
         engine: Engine | None = None,
     ) -> None:
         self.engine = engine or Engine()
@@ -63,14 +62,15 @@ class DockerSandbox:
                     self._say(
                         f"Removed {count} container{'s' * (count > 1)} of an earlier run that was killed"
                     )
-            self._shared_mounts(runtime)
+            self._shared_mounts(runtime, self.engine.architecture)
 
     @contextlib.contextmanager
     def open(self, spec: BoxSpec) -> Iterator[Box]:
         with contextlib.ExitStack() as stack:
             try:
                 with self._turn_to_start(), self.engine.during_trial("its container did not start"):
-                    mounts = [*self._shared_mounts(spec.runtime), *map(self._skill_mount, spec.skills)]
+                    mounts = self._shared_mounts(spec.runtime, self.library.architecture(spec.image))
+                    mounts += map(self._skill_mount, spec.skills)
                     container = self._create(spec, mounts)
                     stack.callback(self._retire, container)
                     attachment = Attachment(
@@ -102,17 +102,17 @@ class DockerSandbox:
         with self._changed:
             while (self._starting or self._alive) and not self._unavailable and time.monotonic() < deadline:
                 self._changed.wait(0.5)
-        if self._started_any and not self._unavailable:
+        if self._started_any and not self._unavailable and time.monotonic() < deadline:
             self._started_any = False
             with contextlib.suppress(*FAILURES):  # a create whose answer never arrived
                 label = f"{RUN}={self.engine.labels[RUN]}"
                 for found in self.engine.api.containers(all=True, filters={"label": label}):
                     self.engine.remove(found["Id"])
 
-    def _shared_mounts(self, runtime: str | None) -> list[object]:
+    def _shared_mounts(self, runtime: str | None, architecture: str) -> list[object]:
         if runtime is None:
             return [self.library.kit_mount()]
-        target = f"linux-{self.engine.architecture}"
+        target = f"linux-{architecture}"
         volume = self.library.volumes.holding(
             runtimes.digest(runtime, target),
             lambda: runtimes.as_tar(runtime, runtimes.wheel(runtime, target, self._say)),
@@ -126,13 +126,14 @@ class DockerSandbox:
     @contextlib.contextmanager
     def _turn_to_start(self) -> Iterator[None]:
         with self._start_slots:
+            self._boxes.refuse_if_cancelled()
+            if self._unavailable and not self.engine.answers():  # sooner than a create would find out
+                raise SandboxUnavailable(GONE)
             with self._changed:
                 self._changed.wait_for(
                     lambda: len(self._leaving) < _BACKLOG or self._boxes.cancelled.is_set()
                 )
                 self._boxes.refuse_if_cancelled()
-                if self._unavailable and not self.engine.answers():
-                    raise self.engine.failure("Docker does not answer")
                 self._unavailable, self._started_any = False, True
                 self._starting += 1
             try:
@@ -198,7 +199,7 @@ class DockerSandbox:
             self._unavailable = True
             return failure
         with contextlib.suppress(*FAILURES):
-            now = datetime.fromisoformat(self.engine.api.info()["SystemTime"]).timestamp()
+            now = datetime.fromisoformat(self.engine.api.info()["SystemTime"]).timestamp()  # its own clock
             past = self.engine.api.events(1, f"{now:.6f}", {"container": container}, decode=True)
             actions = {event.get("Action") for event in past}
             if "kill" in actions:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from skilltrial.errors import SandboxError
+from skilltrial.errors import SandboxError, SandboxLost
 from skilltrial.sandboxes.supervisor import wire
 from skilltrial.sandboxes.supervisor.wire import Frame
 
@@ -115,7 +115,11 @@ class Link:
 
     def _deliver(self, frame: Frame) -> None:
         if frame.kind == wire.OPEN:
-            self._connections[frame.channel] = _Connection(self, frame.channel, self.ports[frame.head])
+            serve = self.ports.get(frame.head, socket.socket.close)
+            self._connections[frame.channel] = _Connection(self, frame.channel, serve)
+        elif frame.kind == wire.ABORT and not frame.channel:
+            expired = SandboxError("the box reached the end of its lifetime")
+            self.end(expired if frame.head["expired"] else SandboxLost("the box gave up on a silent runner"))
         elif connection := self._connections.get(frame.channel):
             connection.handle(frame)
             if frame.kind == wire.ABORT:
@@ -124,7 +128,7 @@ class Link:
             inbox.put(frame)
 
     def _watch(self) -> None:
-        """Never sends, since a send can be what is stuck. Counts ticks, so that a pause of ours is no silence."""
+        """Never sends, since a send can be what is stuck. Counts ticks: a pause of ours is no silence."""
         while not self._ended.wait(self.pulse):
             self._silent += self.pulse
             if self._silent > self.patience:

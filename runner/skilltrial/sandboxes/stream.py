@@ -30,6 +30,9 @@ class Bounds:
     patience: float = 30  # seconds of silence after which the runner and the box give each other up
 
 
+DEFAULT_BOUNDS = Bounds()
+
+
 @frozen
 class Layout:
     """Where things lie, as a command sees them."""

@@ -14,14 +14,14 @@ from skilltrial.case import Environment
 from skilltrial.errors import SandboxError, UserError
 from skilltrial.images import runtimes
 from skilltrial.sandboxes.protocol import Box, BoxSpec, Command, Image
-from skilltrial.sandboxes.stream import Bounds, Boxes, Layout, StreamBox
+from skilltrial.sandboxes.stream import DEFAULT_BOUNDS, Bounds, Boxes, Layout, StreamBox
 from skilltrial.sandboxes.supervisor import files
 from skilltrial.terminal import one_line
 from skilltrial.tree import digest_of
 
 WARNING = (
     "warning: --sandbox worktree has no isolation: the agent can read and change all that you can, the cases "
-    "included, and reach the network. Use it only with skills that you trust. Its results are self-reported."
+    "included, and reach the network. Use it only with skills that you trust. Results are self-reported."
 )
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
 _START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
@@ -42,8 +42,8 @@ class _Child:
         with theirs:
             self.process = subprocess.Popen(
                 argv,
-                stdin=theirs,
-                stdout=theirs,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
                 stderr=subprocess.DEVNULL,
                 env=variables,
                 cwd="/",
@@ -81,7 +81,7 @@ class WorktreeSandbox:
         *,
         image: str | None = None,
         say: Callable[[str], None],
-        bounds: Bounds = Bounds(),  # noqa: B008
+        bounds: Bounds = DEFAULT_BOUNDS,
     ) -> None:
         if image:
             raise UserError("--image needs a container; drop it, or use --sandbox docker")
@@ -125,8 +125,14 @@ class WorktreeSandbox:
                 children.append(_Child({**variables, "TMPDIR": str(top / "tmp")}))
             except OSError as error:
                 raise SandboxError(f"its worktree could not be made: {error}") from None
-            folders = (str(top / name) for name in ("", "workspace", "home", "scratch", "skills"))
-            layout = Layout(*folders, self._programs.get(spec.runtime or ""))  # type: ignore[arg-type,call-arg]
+            layout = Layout(
+                top=str(top),
+                workspace=f"{top}/workspace",
+                home=f"{top}/home",
+                scratch=f"{top}/scratch",
+                skills=f"{top}/skills",
+                runtime=self._programs.get(spec.runtime or ""),
+            )
             box = stack.enter_context(self._boxes.hold(StreamBox(children[0], spec, layout, self._bounds)))
             for skill in spec.skills:
                 box.put(skill.tree, box.skill_dir(skill.name))

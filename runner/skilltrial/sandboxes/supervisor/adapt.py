@@ -27,7 +27,7 @@ def _remove_skills(names: set[str], workspace: str) -> None:
     copies = [path for path, _ in everything if path.lower().endswith("/skill.md") and _names(path) & names]
     for copy in copies:
         folder = os.path.dirname(copy)
-        # A skill file that lies loose in the workspace, or in a folder such as /root, takes only itself along.
+        # A skill file that lies loose in the workspace, or in a folder such as /root, goes alone.
         loose = files.within(workspace, folder) or (folder.count("/") < 2 and folder[1:].lower() not in names)
         files.remove(copy if loose else folder)
 
@@ -54,8 +54,8 @@ def _hand_over(folder: str, uid: int) -> None:
 def main() -> None:
     plan = json.loads(sys.argv[1])
     uid, home = plan["uid"], plan["home"]
-    if not os.path.exists("/bin/sh"):
-        sys.exit("it has no /bin/sh")
+    if os.spawnl(os.P_WAIT, "/bin/sh", "sh", "-c", ":"):
+        sys.exit("its /bin/sh is missing, or is for a processor that this engine cannot emulate")
     if plan["without"]:
         _remove_skills({name.lower() for name in plan["without"]}, plan["workspace"])
     os.makedirs("/etc", exist_ok=True)

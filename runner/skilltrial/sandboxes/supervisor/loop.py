@@ -19,6 +19,7 @@ class Loop:
         self.readers: dict[int, Handler] = {}
         self.writers: dict[int, Handler] = {}
         self.patience = 300.0  # seconds without a word from the runner; it sets its own on arrival
+        self.silent = False
         self._output = output
         self._sending = _thread.allocate_lock()
         os.set_blocking(output, False)
@@ -49,7 +50,7 @@ class Loop:
         """The runner always reads, so this waits only on a broken way there."""
         rest = memoryview(frame.encode())
         with self._sending:
-            while rest:
+            while rest and not self.silent:
                 try:
                     rest = rest[os.write(self._output, rest) :]
                 except BlockingIOError:

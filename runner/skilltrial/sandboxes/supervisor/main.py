@@ -10,7 +10,7 @@ from typing import NoReturn
 from . import files, processes
 from .calls import Calls
 from .loop import Hangup, Loop, receive
-from .wire import CALL, PING, REPLY, Decoder, Frame
+from .wire import ABORT, CALL, PING, REPLY, Decoder, Frame
 
 _TICK = 0.25
 
@@ -38,6 +38,7 @@ class Supervisor:
             before = time.monotonic()
             self._loop.turn(_TICK)
             if before > min(self._deadline, self._heard + self._loop.patience):
+                self._loop.send(Frame(ABORT, head={"expired": before > self._deadline}))
                 return
             if self._calls:
                 self._calls.relay.tend()
@@ -49,7 +50,7 @@ class Supervisor:
     def leave(self) -> None:
         """A container dies with its first process. On the host, nobody else may be left to tidy up."""
         if self._calls and self._own_folder:
-            self._loop.send = lambda frame: None  # type: ignore[method-assign]
+            self._loop.silent = True
             self._calls.family.kill()
             files.remove(self._own_folder)
 

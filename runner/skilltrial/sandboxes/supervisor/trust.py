@@ -48,6 +48,13 @@ def _forward(programs: dict[str, str], folder: str) -> str:
     return folder
 
 
+def _python_hooks(folder: str) -> str:
+    with open(f"{os.path.dirname(__file__)}/sitecustomize.py", "rb") as source:
+        for name, text in {"sitecustomize.py": source.read(), "usercustomize.py": b""}.items():
+            files.write(f"{folder}/{name}", text, executable=False, link=None, append=False)
+    return folder
+
+
 class Trust:
     """Made before the agent starts, so that it knows the image as it was."""
 
@@ -60,7 +67,9 @@ class Trust:
     def variables(self, fresh: Callable[[], str]) -> dict[str, str]:
         if list(map(resource.getrlimit, _LIMITS)) != self._limits:
             raise PermissionError("the agent changed the resource limits that its grader would run under")
-        return {**self._variables, "PATH": ":".join(self._path(fresh)), "HOME": fresh(), "TMPDIR": fresh()}
+        path, python_path = self._path(fresh), [_python_hooks(fresh()), self._variables.get("PYTHONPATH")]
+        paths = {"PATH": ":".join(path), "PYTHONPATH": ":".join(filter(None, python_path))}
+        return {**self._variables, **paths, "HOME": fresh(), "TMPDIR": fresh()}
 
     def _path(self, fresh: Callable[[], str]) -> list[str]:
         now = {folder: _programs(folder) for folder in self._before}
@@ -76,4 +85,4 @@ class Trust:
         original = {name: home for folder in reversed(intact) for name, home in intact[folder].items()}
         current = {name: folder for folder in reversed(now) for name in now[folder]}
         hidden = {name: home for name, home in original.items() if current[name] != home}
-        return [_forward(hidden, fresh()), *self._folders]
+        return [_forward(hidden, fresh()), *self._folders] if hidden else self._folders

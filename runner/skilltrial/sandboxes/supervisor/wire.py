@@ -11,7 +11,7 @@ STDERR = 4
 CREDIT = 5  # the receiver has passed on `head` bytes, so as many more may be sent
 OPEN = 6  # supervisor: a connection to port `head`, on a new odd channel
 END = 7  # the sender has no more for this connection
-ABORT = 8  # runner: kill the command. Supervisor: the connection is gone
+ABORT = 8  # runner: kill the command. Supervisor: the connection is gone, or on channel 0 the box
 PING = 9
 
 CHUNK = 64 * 1024
