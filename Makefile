@@ -48,6 +48,15 @@ perf: $(DEV)
 chaos: $(DEV)
 	@PYTHONPATH=tests $(BIN)/python -m perf.chaos $(ARGS)
 
+cluster: $(DEV)
+	tests/cluster/cluster up
+
+cluster-down:
+	tests/cluster/cluster down
+
+test-cluster: $(DEV)
+	TEST_CLUSTER=1 $(BIN)/pytest -m cluster $(ARGS)
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo 'error: skilltrial needs Python 3.11 or later; name one with PYTHON=' >&2; exit 2; }

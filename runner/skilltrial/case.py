@@ -48,32 +48,8 @@ class Environment:
 
 
 @frozen
-class Task:
-    turns: tuple[str, ...]  # what the user says; most cases have one
-    fixture: Tree = Tree()
-    environment: Environment = Environment()
-    companions: tuple[SkillFiles, ...] = ()  # mounted on every arm
-    timeout: float | None = None
-    max_turns: int | None = None  # of the agent's own loop
-
-    @property
-    def prompt(self) -> str:
-        """All the user's turns, for a reader."""
-        if len(self.turns) == 1:
-            return self.turns[0]
-        return "\n\n".join(f"[turn {n}]\n{turn}" for n, turn in enumerate(self.turns, 1))
-
-    @property
-    def digest(self) -> str:
-        companions = [(skill.name, skill.tree.digest) for skill in self.companions]
-        return digest_of(
-            self.turns, self.fixture.digest, self.environment.digest, companions, self.timeout, self.max_turns
-        )
-
-
-@frozen
 class Script:
-    """A verifier or a reference solution: a folder, and the file in it to run."""
+    """A verifier, a reference solution or a set-up: a folder, and the file in it to run."""
 
     tree: Tree
     entry: str
@@ -85,6 +61,30 @@ class Script:
     @property
     def digest(self) -> str:
         return digest_of(self.tree.digest, self.entry, self.place, self.rewards, self.timeout, self.variables)
+
+
+@frozen
+class Task:
+    turns: tuple[str, ...]  # what the user says; most cases have one
+    fixture: Tree = Tree()
+    environment: Environment = Environment()
+    companions: tuple[SkillFiles, ...] = ()  # mounted on every arm
+    timeout: float | None = None
+    max_turns: int | None = None  # of the agent's own loop
+    setup: Script | None = None  # finishes the fixture, before the agent starts
+
+    @property
+    def prompt(self) -> str:
+        """All the user's turns, for a reader."""
+        if len(self.turns) == 1:
+            return self.turns[0]
+        return "\n\n".join(f"[turn {n}]\n{turn}" for n, turn in enumerate(self.turns, 1))
+
+    @property
+    def digest(self) -> str:
+        companions = [(skill.name, skill.tree.digest) for skill in self.companions]
+        given = [self.turns, self.fixture.digest, self.setup and self.setup.digest, companions]
+        return digest_of(given, self.environment.digest, self.timeout, self.max_turns)
 
 
 class Grader(Protocol):
@@ -104,6 +104,7 @@ class Grading:
     verifier: Script | None = None
     graders: tuple[Grader, ...] = ()
     hard_assertion: str | None = None  # shell source
+    assertion_files: Tree = Tree()  # its $VERIFIER, where the case has no verifier to share one with
     solution: Script | None = None
 
     @property
@@ -113,7 +114,8 @@ class Grading:
     @property
     def checks_digest(self) -> str:
         graders = [grader.digest for grader in self.graders]
-        return digest_of(self.verifier and self.verifier.digest, graders, self.hard_assertion)
+        assertion = [self.hard_assertion, self.assertion_files.digest]
+        return digest_of(self.verifier and self.verifier.digest, graders, assertion)
 
 
 @frozen
@@ -123,6 +125,8 @@ class Case:
     task: Task
     grading: Grading
     notes: tuple[str, ...] = ()  # what its format said that is not honoured, and other warnings
+    # Of "root" and "network", what its format gives unasked. It gets them only with the user's consent.
+    assumes: tuple[str, ...] = ()
 
     @property
     def digest(self) -> str:

@@ -11,7 +11,7 @@ from skilltrial.errors import Exit
 @click.argument("name", metavar="SKILL", shell_complete=options.complete_skill)
 @click.option(
     "--effect",
-    type=options.Amount(min=0, max=1, min_open=True),
+    type=options.Amount(min=0.001, max=1),
     default=0.3,
     show_default=True,
     help="The net margin to be able to see: the share of pairs won less the share lost.",
@@ -39,15 +39,15 @@ def command(name: str, effect: float, as_json: bool, **_: object) -> int:
     from skilltrial_core import calibration, codec
 
     repo = Repository.around(Path.cwd())
-    settings = options.settings(repo.root)
+    settings = options.settings(repo)
     found = skills.discover(repo)
     experiment = plan.against_itself(
         plan.two_arms(repo, skills.select(found, name, Path.cwd()), found, settings)
     )
-    output.notes(experiment)
     reports = Reports(settings.reports_folder(repo.root))
     choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
     with Lab.open(settings, repo, choice) as lab:
+        output.notes(lab, experiment)
         images = images_for(lab, experiment)
         if settings.dry_run:
             output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)

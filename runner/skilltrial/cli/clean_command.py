@@ -24,23 +24,23 @@ def command(
       skilltrial clean --max-age 7 --max-size 500
     """
     from skilltrial.engine.lab import store_for
+    from skilltrial.engine.store import Holding
 
     repo = options.repository_if_any()
-    settings = options.settings(repo and repo.root)
+    settings = options.settings(repo)
     store = store_for(settings, repo)
     room = 0 if everything else float("inf") if max_size is None else max_size * _MB
-    kept, dropped = [], []
+    kept: list[Holding] = []
+    dropped: list[Holding] = []
     for holding in sorted(store.holdings(), key=lambda holding: holding.age):
         room -= holding.size
         fresh = holding.age.total_seconds() <= settings.max_age * 86400
         (kept if fresh and room > 0 else dropped).append(holding)
-    removed: list[str] = []
+    trimmed: dict[str, int] = {}
     if not preview:
         store.drop(dropped)
         if docker:
-            from skilltrial.sandboxes import docker_cleanup
-
-            removed = docker_cleanup.trim()
+            trimmed = _trim_docker(base=everything)
     if as_json:
         terminal.show_json(
             {
@@ -49,7 +49,7 @@ def command(
                 "dry_run": preview,
                 "kept": {"trials": len(kept), "bytes": sum(holding.size for holding in kept)},
                 "removed": {"trials": len(dropped), "bytes": sum(holding.size for holding in dropped)},
-                "docker": removed,
+                "docker": trimmed or None,
             }
         )
         return
@@ -57,4 +57,15 @@ def command(
     for label, group in (("kept", kept), ("would remove" if preview else "removed", dropped)):
         oldest = f", the oldest {group[-1].age.days} days old" if group else ""
         rows.append([label, f"{len(group):,} trials, {sum(h.size for h in group) / _MB:,.1f} MB{oldest}"])
-    terminal.show(terminal.table(rows + [["removed", name] for name in removed]))
+    if trimmed:
+        rows.append(["from Docker", ", ".join(f"{count} {what}" for what, count in trimmed.items())])
+    terminal.show(terminal.table(rows))
+
+
+def _trim_docker(*, base: bool) -> dict[str, int]:
+    from skilltrial.images import tidy
+
+    trimmed = tidy.trim(base=base)
+    if trimmed.busy:
+        terminal.warn("another run is using Docker, so its volumes and images were left")
+    return {"containers": trimmed.containers, "volumes": trimmed.volumes, "images": trimmed.images}

@@ -18,7 +18,7 @@ from skilltrial.engine.trial import Trials
 from skilltrial.errors import Exit
 from skilltrial.files import write_atomically
 from skilltrial.settings import Settings
-from skilltrial.sources import names, remote, skills, suites
+from skilltrial.sources import copies, names, remote, skills, suites
 from skilltrial.sources.repository import Repository
 from skilltrial.tree import digest_of
 from skilltrial_core import codec, evaluation, render
@@ -31,16 +31,17 @@ def evaluate(
 ) -> int:
     repo = options.repository_if_any()
     root = repo.root if repo else None
-    settings = options.settings(root)
+    settings = options.settings(repo)
     suite, skill = suites.load(suite_name, root), _fetch(spec, repo)
     check_tier = trust.checker(baselines=baselines, keys=keys)  # a bad file is refused before the run
     name = skill.files.name
-    experiment = plan.against_none(skill.files, suite.cases, settings, name=name, path=skill.source, key=name)
+    cases = [copies.removed_files(case, skill.files) for case in suite.cases]
+    experiment = plan.against_none(skill.files, cases, settings, name=name, path=skill.source, key=name)
     experiment = evolve(experiment, commit=skill.commit, notes=(*suite.notes, *skill.notes))
-    output.notes(experiment)
     reports = Reports(settings.reports_folder(root or Path.cwd()))
     choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
     with Lab.open(settings, repo, choice) as lab:
+        output.notes(lab, experiment)
         images = images_for(lab, experiment)
         if settings.dry_run:
             output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
@@ -55,6 +56,7 @@ def evaluate(
             bundle,
             suite=evaluation.Suite(suite.id, suite.version, suite.digest),
             source=evaluation.Source(skill.repository or skill.source, commit=skill.commit),
+            agent_command=settings.agent_command,
             command=_repeat(skill.source, suite.source, bundle.setup, settings),
         )
     )

@@ -23,8 +23,7 @@ def command(folders: tuple[Path, ...], out: Path, as_json: bool, **_: object) ->
     from skilltrial.engine.merging import merge
     from skilltrial.engine.reports import Reports
 
-    repo = options.repository_if_any()
-    gate = options.settings(repo and repo.root).gate
+    gate = options.settings(options.repository_if_any()).gate
     reports = Reports(out)
     results, unrun = merge(folders, reports)
     output.results(results, unrun, [reports.write_index(results, unrun)], as_json=as_json)

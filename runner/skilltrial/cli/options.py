@@ -98,8 +98,8 @@ def add(*names: str, but: tuple[str, ...] = ()) -> Callable[[F], F]:
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
-def settings(root: Path | None) -> "Settings":
-    """The running command's settings, for the repository at `root`."""
+def settings(repo: "Repository | None") -> "Settings":
+    """The running command's settings."""
     from skilltrial.cli import config_file
     from skilltrial.settings import Settings
 
@@ -110,7 +110,8 @@ def settings(root: Path | None) -> "Settings":
         for name in ours
         if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
     }
-    filed = {name: value for name, value in config_file.read(root).items() if name in ours} if root else {}
+    defaults = config_file.read(repo.root) if repo else {}
+    filed = {name: value for name, value in defaults.items() if name in ours}
     # These two name one choice, so the stronger source makes all of it.
     if "agent_command" in given:
         filed.pop("agent", None)

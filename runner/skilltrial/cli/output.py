@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skilltrial import terminal
+from skilltrial.engine.conduct import notes_on
 from skilltrial.engine.estimate import DryRun
+from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import Experiment
 from skilltrial.errors import Exit
 from skilltrial_core import codec, gate, render
@@ -17,9 +19,11 @@ def short(path: Path) -> str:
     return str(path.absolute()) if relative.startswith("..") else relative
 
 
-def notes(experiment: Experiment) -> None:
+def notes(lab: Lab, experiment: Experiment) -> None:
     """What was not read as written, before anything is spent on it."""
-    for note in dict.fromkeys([*experiment.notes, *(n for case in experiment.cases for n in case.notes)]):
+    for note in dict.fromkeys(
+        [*notes_on(lab, experiment), *(n for case in experiment.cases for n in case.notes)]
+    ):
         terminal.warn(f"{experiment.skill}: {note}")
 
 

@@ -22,7 +22,7 @@ from skilltrial_core.bundle import Bundle
 
 def regrade(names: Sequence[str], *, as_json: bool) -> int:
     repo = Repository.around(Path.cwd())
-    settings = options.settings(repo.root)
+    settings = options.settings(repo)
     reports = Reports(settings.reports_folder(repo.root))
     found = skills.discover(repo)
     chosen = [skills.select(found, name, Path.cwd()) for name in names]
@@ -60,13 +60,13 @@ def _one(
         raise UserError(
             f"{bundle.path} was run without containers; to regrade it so, pass --sandbox worktree"
         )
-    output.notes(experiment)
     judge = None
     if experiment.needs_judge:
         judge = models.judge_access(settings.judge_model or setup.judge, os.environ)
     # The command agent brings nothing into a box, and this one is never started.
     settings = evolve(settings, agent_command="false", agent_env=(), image=settings.image or setup.image)
     with Lab.open(settings, repo, models.Choice("command", None, judge)) as lab:
+        output.notes(lab, experiment)
         regraded = conduct_one(lab, EarlierTrials(lab, bundle), experiment, images_for(lab, experiment))
         spent = lab.gateway.spent.cost_usd or 0.0
     name = regraded.setup.judge

@@ -25,7 +25,7 @@ from skilltrial_core.results import Results, Unrun
 
 def run(names: Sequence[str], *, as_json: bool) -> int:
     repo = Repository.around(Path.cwd())
-    settings = options.settings(repo.root)
+    settings = options.settings(repo)
     found = skills.discover(repo)
     chosen = {skill.path: skill for skill in (skills.select(found, name, Path.cwd()) for name in names)}
     plan = planning.for_skills(repo, found, list(chosen.values()), settings)
@@ -87,7 +87,7 @@ def _ready(lab: Lab, plan: Plan, unrun: list[Unrun] | None) -> list[tuple[Experi
     terminal.say(f"Agent {setup.agent}, model {setup.model or 'none'}, judge {setup.judge or 'none'}.")
     ready = []
     for experiment in plan.experiments:
-        output.notes(experiment)
+        output.notes(lab, experiment)
         try:
             ready.append((experiment, images_for(lab, experiment)))
         except UserError as error:

@@ -4,6 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from attrs import evolve
 
@@ -11,7 +12,7 @@ from skilltrial import limits
 from skilltrial.agents.evidence import Witness
 from skilltrial.agents.protocol import Assignment, Attempt
 from skilltrial.case import SkillFiles, Task
-from skilltrial.engine import consent
+from skilltrial.engine import consent, grading
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.store import now
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, Stopped
@@ -32,11 +33,13 @@ def open_box(
     with lab.sandbox.open(
         BoxSpec(image, task.environment, tuple(mounts), lab.agent.runtime, lifetime)
     ) as box:
-        if task.fixture:
-            box.put(task.fixture, box.workspace)
-        box.mark()
+        grading.furnish(box, task, network=network_of(lab, box, task))
         with lab.slots:
             yield box
+
+
+def network_of(lab: Lab, box: Box, task: Task) -> grading.Network:
+    return partial(consent.open_network, box, task.environment, allow_network=lab.settings.allow_network)
 
 
 def attempt(
@@ -48,8 +51,12 @@ def attempt(
     *,
     force: bool = True,
     observe: Callable[[str], None] | None = None,
+    until: Callable[[], bool] = lambda: False,
 ) -> tuple[Run, Attempt]:
-    """Run the agent, and kill all that it started. The `Attempt` holds the answer at its full length."""
+    """Run the agent, and kill all that it started. The `Attempt` holds the answer at its full length.
+
+    The agent's time is up as soon as `until` holds.
+    """
     if lab.gateway.stopped:
         raise Stopped(lab.gateway.stopped)
     with lab.session(observe) or nullcontext() as session:
@@ -58,15 +65,16 @@ def attempt(
         def seconds_used() -> float:
             return max(0.0, time.monotonic() - started - (session.waited if session else 0))
 
-        network = consent.open_network(box, task.environment, allow_network=lab.settings.allow_network)
+        access = lab.choice.agent
         assignment = Assignment(
             task,
             lab.agent.install(skill, force=force) if skill else None,
             number,
-            lab.choice.agent.model if lab.choice.agent else None,
-            lambda: allowed - seconds_used(),
-            {**lab.variables, **network},
+            access.model if access else None,
+            lambda: 0 if until() else allowed - seconds_used(),
+            {**lab.variables, **network_of(lab, box, task)()},
             force,
+            subscription=bool(access and access.subscription),
         )
         try:
             made = lab.agent.run(box, assignment, session)

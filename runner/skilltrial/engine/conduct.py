@@ -31,6 +31,12 @@ def images_for(lab: Lab, experiment: Experiment) -> Images:
     return images
 
 
+def notes_on(lab: Lab, experiment: Experiment) -> tuple[str, ...]:
+    """With what the agent had to change in the skill, in order to load it."""
+    adapted = (note for skill in experiment.versions for note in lab.agent.notes(skill))
+    return tuple(dict.fromkeys([*experiment.notes, *adapted]))
+
+
 def conduct(lab: Lab, source: Source, ready: list[tuple[Experiment, Images]], deliver: Deliver) -> str | None:
     """Gives the reason why the run stopped short, if it did."""
     lab.store.create()
@@ -86,7 +92,9 @@ def _bundle(
     lab: Lab, experiment: Experiment, records: tuple[CaseRecord, ...], started_at: str, stopped: str | None
 ) -> Bundle:
     base, agent = experiment.base, lab.choice.agent
-    setup = evolve(lab.setup, commit=experiment.commit, base=base and base.commit, base_ref=base and base.ref)
+    setup = evolve(lab.setup, commit=experiment.commit)
+    if base:
+        setup = evolve(setup, base=base.commit, base_ref=base.ref)
     if not experiment.needs_judge:
         setup = evolve(setup, judge=None, local_model=bool(agent and agent.local))
     return Bundle(
@@ -104,6 +112,6 @@ def _bundle(
         confirm=experiment.confirm,
         stopped=stopped,
         diff=experiment.diff,
-        notes=experiment.notes,
+        notes=notes_on(lab, experiment),
         shard=experiment.shard,
     )

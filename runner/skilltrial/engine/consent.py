@@ -2,10 +2,24 @@
 
 from collections.abc import Mapping
 
+from attrs import evolve
+
 from skilltrial.case import ANY_HOST, Case, Environment
 from skilltrial.errors import UserError
 from skilltrial.gateway import egress
 from skilltrial.sandboxes.protocol import Box
+
+
+def granted(case: Case, *, allow_root: bool, allow_network: bool) -> Case:
+    """The case with as much as the flags allow of what its format takes for granted."""
+    environment = case.task.environment
+    if allow_root and "root" in case.assumes:
+        environment = evolve(environment, root=True)
+    if allow_network and "network" in case.assumes:
+        environment = evolve(environment, hosts=(ANY_HOST,))
+    case = evolve(case, task=evolve(case.task, environment=environment))
+    check(case, allow_root=allow_root, allow_network=allow_network)
+    return case
 
 
 def check(case: Case, *, allow_root: bool, allow_network: bool) -> None:

@@ -1,4 +1,4 @@
-"""Grades a finished workspace. Call nothing here before `box.stop_agent()`."""
+"""Runs a case's own scripts. Grade nothing before `box.stop_agent()`."""
 
 import json
 import math
@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 from attrs import evolve
 
 from skilltrial import limits
-from skilltrial.case import Grading, Script
+from skilltrial.case import Grading, Script, Task
+from skilltrial.errors import SandboxError
 from skilltrial.sandboxes.protocol import Box, Command, Finished, Sink
 from skilltrial.settings import DEFAULT_TIMEOUT
 from skilltrial.tree import Tree
@@ -38,8 +39,11 @@ def grade(
     checks = [grader.check(evolve(run, answer=answer), read) for grader in grading.graders]
     assertion = None
     if grading.hard_assertion is not None:
-        beside = grading.verifier.tree if grading.verifier else Tree()
-        script = Script(beside | Tree.of({_ASSERTION: grading.hard_assertion}), _ASSERTION)
+        beside = grading.verifier.tree if grading.verifier else grading.assertion_files
+        # With -e, so that every line of an assertion must hold, and not only its last.
+        script = Script(
+            beside | Tree.of({_ASSERTION: f"#!/bin/bash -e\n{grading.hard_assertion}"}), _ASSERTION
+        )
         assertion = run_script(box, script, answer, timeout=timeout, network=network)
         if grading.verifier and undo:
             undo()
@@ -85,6 +89,22 @@ def solve(
     variables = network() if network else {}
     finished = _execute(box, script, script.timeout or timeout, variables, answer.write, None, trusted=False)
     return finished, answer.text()
+
+
+def furnish(
+    box: Box, task: Task, *, timeout: float = DEFAULT_TIMEOUT, network: Network | None = None
+) -> None:
+    """Make the workspace as the agent is to find it."""
+    if task.fixture:
+        box.put(task.fixture, box.workspace)
+    if task.setup:
+        output, seconds = limits.Capture(limits.KB), task.setup.timeout or timeout
+        variables = network() if network else {}
+        ended = _execute(box, task.setup, seconds, variables, output.write, output.write, trusted=False)
+        if ended.status or ended.timed_out:
+            how = f"took more than {seconds:g} s" if ended.timed_out else f"exited with {ended.status}"
+            raise SandboxError(f"the case's set-up script {how}: {output.text().strip()}")
+    box.mark()
 
 
 def _execute(

@@ -68,13 +68,15 @@ class Plan:
         return any(experiment.needs_judge for experiment in self.experiments)
 
 
+def as_granted(case: Case, settings: Settings) -> Case:
+    return consent.granted(case, allow_root=settings.allow_root, allow_network=settings.allow_network)
+
+
 def against_none(
     files: SkillFiles, all_cases: Sequence[Case], settings: Settings, *, name: str, path: str, key: str
 ) -> Experiment:
     """The two arms that every experiment starts from."""
-    chosen = _choose(all_cases, settings.case, path)
-    for case in chosen:
-        consent.check(case, allow_root=settings.allow_root, allow_network=settings.allow_network)
+    chosen = tuple(as_granted(case, settings) for case in _choose(all_cases, settings.case, path))
     return Experiment(
         skill=name,
         path=path,

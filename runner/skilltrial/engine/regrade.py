@@ -22,7 +22,7 @@ def experiment_of(
     bundle: Bundle, cases: Sequence[Case], mounted_as: str, store: Store, settings: Settings
 ) -> Experiment:
     """The bundle's arms, on those of its cases whose task is still the same."""
-    current = {case.name: case for case in cases}
+    current = {case.name: plan.as_granted(case, settings) for case in cases}
     kept = [current[record.name] for record in bundle.cases if _same_task(record, current, store)]
     if not kept:
         raise UserError(

@@ -20,7 +20,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from skilltrial.files import write_atomically
 from skilltrial.judge.protocol import Ruling
@@ -37,17 +37,32 @@ _ANSWER = ".."  # no workspace holds a file of this name
 _GRACE = 3600  # seconds in which a file without a key may belong to a run in progress
 
 
+@frozen
+class StoredDelta:
+    """What putting the workspace back takes, beside the files in workspace.tar."""
+
+    added: tuple[str, ...]
+    deleted: tuple[str, ...]
+    folders_made: tuple[str, ...]
+    folders_removed: tuple[str, ...]
+    modes: dict[str, int]
+
+
 @frozen(kw_only=True)
 class StoredRun:
+    """One agent run. It has no `delta` if its workspace could not be kept whole."""
+
     format: int = 1
     run: Run
     task: str  # the digest of what the agent was given
     skill: str | None
-    delta: dict[str, object]  # all of the `Delta` but the files' content
+    delta: StoredDelta | None
 
 
 @frozen(kw_only=True)
 class StoredGrade:
+    """A run under one version of its checks."""
+
     format: int = 1
     at: str
     grade: Grade
@@ -55,6 +70,8 @@ class StoredGrade:
 
 @frozen(kw_only=True)
 class StoredRuling:
+    """A pair under one version of the rubric and the judge."""
+
     format: int = 1
     at: str
     ruling: Ruling
@@ -105,24 +122,30 @@ class Store:
     def add(self, key: str, run: Run, workspace: Workspace, *, task: str, skill: Tree | None) -> None:
         if skill and not (path := self._skill_path(skill.digest)).exists():
             write_atomically(path, skill.to_tar())
-        files = workspace.delta.written | Tree.of({_ANSWER: workspace.answer.encode(errors="replace")})
-        write_atomically(self._folder(run.id) / "workspace.tar", files.to_tar())
-        delta = codec.to_data(evolve(workspace.delta, written=Tree()))
-        del delta["written"]
-        stored = StoredRun(run=run, task=task, skill=skill.digest if skill else None, delta=delta)
+        delta, kept = workspace.delta, None
+        if not (delta.omitted or delta.outside):
+            files = delta.written | Tree.of({_ANSWER: workspace.answer.encode(errors="replace")})
+            write_atomically(self._folder(run.id) / "workspace.tar", files.to_tar())
+            folders = delta.folders_made, delta.folders_removed
+            kept = StoredDelta(delta.added, delta.deleted, *folders, dict(delta.modes))
+        stored = StoredRun(run=run, task=task, skill=skill.digest if skill else None, delta=kept)
         write_atomically(self._folder(run.id) / "run.json", codec.dumps(stored))
         write_atomically(self.root / "keys" / key, run.id)
 
     def workspace(self, stored: StoredRun) -> Workspace | None:
         """None unless putting it back gives what the agent left."""
-        files = _load_tree(self._folder(stored.run.id) / "workspace.tar")
-        if files is None or (answer := files.get(_ANSWER)) is None:
+        kept, files = stored.delta, _load_tree(self._folder(stored.run.id) / "workspace.tar")
+        if kept is None or files is None or (answer := files.get(_ANSWER)) is None:
             return None
-        delta = codec.from_data(stored.delta, Delta)
-        if delta.omitted or delta.outside:
-            return None
-        written = files.where(lambda entry: entry is not answer)
-        return Workspace(evolve(delta, written=written), answer.data.decode(errors="replace"))
+        delta = Delta(
+            files.where(lambda entry: entry is not answer),
+            kept.added,
+            kept.deleted,
+            folders_made=kept.folders_made,
+            folders_removed=kept.folders_removed,
+            modes=tuple(kept.modes.items()),
+        )
+        return Workspace(delta, answer.data.decode(errors="replace"))
 
     def skill(self, digest: str) -> Tree | None:
         return _load_tree(self._skill_path(digest)) if _DIGEST.fullmatch(digest) else None

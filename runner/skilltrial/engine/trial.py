@@ -8,8 +8,8 @@ from attrs import evolve, frozen
 
 from skilltrial.agents.evidence import Witness
 from skilltrial.case import Case
-from skilltrial.engine import changes, consent, grading
-from skilltrial.engine.attempt import attempt, failed, open_box, with_evidence
+from skilltrial.engine import changes, grading
+from skilltrial.engine.attempt import attempt, failed, network_of, open_box, with_evidence
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.engine.store import StoredRun, Workspace
@@ -111,7 +111,9 @@ def already_graded(lab: Lab, slot: Slot, run: Run) -> Trial | None:
     grade, earlier = lab.store.grades(run, checks.checks_digest)
     if not checks.has_verifier and checks.hard_assertion is None:
         grade = Grade()
-    return grade and Trial(slot.arm.name, slot.number, run, grade, reused=True, earlier_grades=earlier)
+    if grade is None:
+        return None
+    return Trial(slot.arm.name, slot.number, run, grade, reused=True, earlier_grades=earlier)
 
 
 def replay(lab: Lab, slot: Slot, run: Run, workspace: Workspace) -> Trial:
@@ -130,9 +132,7 @@ def _grade(lab: Lab, box: Box, case: Case, run: Run, workspace: Workspace) -> Gr
         run,
         workspace.answer,
         timeout=max(lab.settings.seconds_for(case.task.timeout), case.task.timeout or 0),
-        network=partial(
-            consent.open_network, box, case.task.environment, allow_network=lab.settings.allow_network
-        ),
+        network=network_of(lab, box, case.task),
         undo=partial(_undo, box, case, workspace.delta),
     )
     checks = [check for check in (grade.verifier, grade.hard_assertion) if check]

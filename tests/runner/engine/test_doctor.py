@@ -1,0 +1,30 @@
+import json
+
+import pytest
+
+from support.model_server import KEY, MODEL, ModelServer
+from support.repos import Repo
+from support.trials import hello_repo, keyed
+
+
+def findings(repo, *args, env):
+    done = repo.cli("doctor", "--json", *args, env=env)
+    return done.returncode, {check["name"]: check for check in json.loads(done.stdout)["checks"]}
+
+
+@pytest.mark.docker
+def test_a_machine_in_order_passes_with_one_model_call(tmp_path):
+    with ModelServer(key=KEY, models=[MODEL]) as server:
+        status, found = findings(hello_repo(tmp_path), env=keyed(server))
+    assert (status, list(found), len(server.requests)) == (0, ["git", "docker", "images", "key", "model"], 1)
+
+
+def test_each_problem_comes_with_its_fix(tmp_path):
+    machine = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock", "GIT_CEILING_DIRECTORIES": str(tmp_path.parent)}
+    with ModelServer(key="another") as server:
+        status, found = findings(Repo(tmp_path, init=False), env=keyed(server) | machine)
+    failed = {name: check["detail"] for name, check in found.items() if not check["ok"]}
+    assert (status, list(failed)) == (1, ["git", "docker", "model"])
+    assert "git init" in failed["git"]
+    assert "install" in failed["docker"]
+    assert "key" in failed["model"]

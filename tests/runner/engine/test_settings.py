@@ -1,0 +1,82 @@
+import click
+import pytest
+from click.testing import CliRunner
+
+from skilltrial import local, models
+from skilltrial.cli import options
+from skilltrial.errors import UserError
+from skilltrial.settings import Settings
+from skilltrial.sources.repository import Repository
+
+KEY = {"ANTHROPIC_API_KEY": "made-up"}
+TOKEN = {"CLAUDE_CODE_OAUTH_TOKEN": "made-up"}
+URL = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:1"}
+HAIKU = models.DEFAULT_MODEL
+
+
+def settings(root, toml, *args, **env):
+    @click.command()
+    @options.add()
+    def command(**_):
+        return options.settings(Repository(root))
+
+    (root / "skilltrial.toml").write_bytes(toml.encode())
+    return (
+        CliRunner().invoke(command, args, env=env, standalone_mode=False, catch_exceptions=False).return_value
+    )
+
+
+def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
+    toml = 'trials = 1\njobs = 1\nmodel = "filed"'
+    chosen = settings(tmp_path, toml, "--trials", "3", SKILLTRIAL_TRIALS="2", SKILLTRIAL_JOBS="2")
+    assert (chosen.trials, chosen.jobs, chosen.model, chosen.gate) == (3, 2, "filed", "badges")
+
+
+def test_the_file_reads_as_people_save_it(tmp_path):
+    toml = '\ufeffJudge_Model = "é"\r\nstop-early = true\r\nagent-env = ["A", "B"]\r\nout = "o"\r\nshard = "1/2"\r\n'
+    assert settings(tmp_path, toml) == Settings(
+        judge_model="é", stop_early=True, agent_env=("A", "B"), out=tmp_path / "o", shard=(1, 2)
+    )
+
+
+def test_an_agent_on_the_command_line_replaces_the_files_agent_whole(tmp_path):
+    assert settings(tmp_path, 'agent-command = "x"', "--agent", "builtin").agent_command is None
+    assert settings(tmp_path, 'agent = "builtin"', "--agent-command", "x").agent is None
+
+
+@pytest.mark.parametrize(
+    ("chosen", "environ", "expected"),
+    [
+        ({}, {}, ("builtin", local.MODEL, local.MODEL)),
+        ({}, KEY, ("claude-code", HAIKU, HAIKU)),
+        ({}, TOKEN, ("claude-code", HAIKU, HAIKU)),
+        ({"model": "m"}, KEY, ("claude-code", "m", "m")),
+        ({"model": "m", "judge_model": "j"}, URL, ("builtin", "m", "j")),
+        ({"model": "local"}, KEY | {"CI": "1"}, ("builtin", local.MODEL, local.MODEL)),
+        ({"agent": "builtin"}, {"CI": "1"}, ("builtin", local.MODEL, local.MODEL)),
+        ({"agent_command": "x"}, {}, ("command", None, local.MODEL)),
+        ({"agent_command": "x"}, TOKEN, ("command", None, HAIKU)),
+        ({"agent": "codex", "model": "g"}, KEY | {"OPENAI_API_KEY": "made-up"}, ("codex", "g", HAIKU)),
+    ],
+)
+def test_the_agent_and_models_follow_from_the_keys(chosen, environ, expected):
+    choice = models.choose(Settings(**chosen), environ, needs_judge=True)
+    assert (choice.agent_name, choice.agent and choice.agent.model, choice.judge.model) == expected
+
+
+@pytest.mark.parametrize(
+    ("chosen", "environ", "words"),
+    [
+        ({"model": "m"}, {}, "needs a key"),
+        ({"judge_model": "j"}, {}, "needs a key"),
+        ({"agent": "claude-code"}, {}, "ANTHROPIC_API_KEY"),
+        ({"agent": "builtin"}, TOKEN, "subscription"),
+        ({"agent": "builtin"}, URL, "--model"),
+        ({"agent": "codex"}, KEY, "OPENAI_API_KEY"),
+        ({}, KEY | {"ANTHROPIC_BASE_URL": "localhost:80"}, "URL"),
+        ({}, {"ANTHROPIC_API_KEY": "made\nup"}, "line break"),
+    ],
+)
+def test_a_model_that_cannot_be_reached_is_refused(chosen, environ, words):
+    with pytest.raises(UserError, match=words):
+        models.choose(Settings(**chosen), environ, needs_judge=True)

@@ -1,0 +1,52 @@
+import pytest
+
+from support.trials import PARROT, case_files, counts, hello_repo, skill_files
+
+pytestmark = pytest.mark.docker
+
+
+@pytest.fixture(scope="module")
+def repo(tmp_path_factory):
+    repo = hello_repo(tmp_path_factory.mktemp("shards"))
+    repo.write(case_files("strict", verifier='grep -qx good "$ANSWER"'))
+    repo.write(skill_files("good", "other") | case_files(skill="other")).commit().write(
+        skill_files("good too")
+    )
+    for index in (1, 2):
+        run(repo, "--shard", f"{index}/2", "--out", f"part{index}")
+    return repo
+
+
+def run(repo, *args):
+    done = repo.cli("run", "--agent-command", PARROT, "--trials", 1, *args)
+    assert done.returncode in (0, 1), done.stderr
+
+
+def test_merged_shards_give_the_results_of_one_run(repo):
+    held = [
+        [case["name"] for case in repo.report(f"../../part{n}/hello.bundle.json")["cases"]] for n in (1, 2)
+    ]
+    assert held == [["greet"], ["strict"]]
+    run(repo, "--fresh")
+    for _ in range(2):
+        assert repo.cli("merge", "part2", "part1", "--out", "joined").returncode == 1
+    for skill in ("hello", "other"):
+        joined, whole = (
+            repo.report(f"../../joined/{skill}.results.json"),
+            repo.report(f"{skill}.results.json"),
+        )
+        assert counts(joined) == counts(whole)
+        assert joined["cases"] == whole["cases"]
+        assert len((repo.root / f"joined/{skill}.history.jsonl").read_text().splitlines()) == 1
+    assert [row["skill"] for row in repo.report("../../joined/index.json")["rows"]] == ["hello", "other"]
+
+
+def test_a_missing_shard_is_named_and_nothing_is_written(repo):
+    done = repo.cli("merge", "part1", "--out", "half")
+    assert (done.returncode, "2/2" in done.stderr, (repo.root / "half").exists()) == (2, True, False)
+
+
+def test_shards_of_different_plans_are_refused(repo):
+    run(repo, "--shard", "2/2", "--out", "foreign", "--timeout", 99)
+    done = repo.cli("merge", "part1", "foreign", "--out", "mixed")
+    assert (done.returncode, "different plans" in done.stderr) == (2, True)

@@ -1,0 +1,89 @@
+"""Interrupts, kills, bad keys and neighbours."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from support.model_server import KEY, ModelServer, Reply, Status
+from support.trials import PARROT, calling, containers_of, hello_repo, keyed, tally
+
+pytestmark = pytest.mark.docker
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -signal.SIGKILL)]
+)
+def test_a_signal_leaves_no_container_and_what_finished_is_not_paid_twice(tmp_path, sent, status):
+    repo, hang = hello_repo(tmp_path), True
+    with ModelServer(lambda request: Reply(delay=600 if hang and "trial 2" in request.text else 0)) as server:
+        args = ("run", "hello", "--agent-command", calling(PARROT), "--trials", 2, "--jobs", 4)
+        with repo.start(*args, env=keyed(server)) as process:
+            eventually(lambda: len(list(repo.root.glob(".git/skilltrial/store/runs/*/grade.*"))) == 2)
+            eventually(lambda: len(server.requests) == 4)
+            assert containers_of(process)
+            process.send_signal(sent)
+            _, stderr = process.communicate(timeout=60)
+        assert (process.returncode, "Traceback" in stderr) == (status, False)
+        if sent is signal.SIGKILL:
+            eventually(lambda: not containers_of(process))
+        assert not containers_of(process)
+
+        hang = False
+        assert repo.cli(*args, env=keyed(server)).returncode == 0
+    assert len(server.requests) == 6
+    assert len((repo.root / "tests/.reports/hello.history.jsonl").read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    ("refusing", "cause"),
+    [({"key": "another"}, "key"), ({"models": ["another"]}, "model")],
+    ids=["key", "model"],
+)
+def test_a_bad_key_or_model_stops_the_run_at_once(tmp_path, refusing, cause):
+    repo = hello_repo(tmp_path)
+    with ModelServer(**refusing) as server:
+        done = repo.cli("run", "hello", "--agent-command", calling(PARROT), "--jobs", 1, env=keyed(server))
+    assert (done.returncode, len(server.requests)) == (2, 1)
+    assert cause in done.stderr.splitlines()[-1]
+    assert KEY not in done.stderr
+    assert not (repo.root / "tests/.reports/hello.results.json").exists()
+
+
+def test_an_outage_is_an_error_even_if_the_agent_exits_0(tmp_path):
+    repo = hello_repo(tmp_path)
+    with ModelServer(lambda request: Status(529, headers={"retry-after": "100000"})) as server:
+        agent = f"{calling('true')}; {PARROT}"
+        done = repo.cli("run", "hello", "--agent-command", agent, "--trials", 1, env=keyed(server))
+    assert (done.returncode, tally(repo.report("hello.results.json"))) == (3, (0, 0, 0, 1))
+
+
+def test_waiting_out_a_throttle_does_not_count_against_the_timeout(tmp_path):
+    repo = hello_repo(tmp_path)
+    with ModelServer(faults=[Status(429, headers={"retry-after": "6"})]) as server:
+        args = ("--agent-command", calling(PARROT), "--trials", 1, "--timeout", 4)
+        repo.cli("run", "hello", *args, env=keyed(server))
+    assert [case["run"]["ending"] for case in repo.report("hello.bundle.json")["cases"][0]["trials"]] == [
+        "finished"
+    ] * 2
+
+
+def test_two_runs_at_once_harm_neither_each_other_nor_the_history(tmp_path):
+    repo = hello_repo(tmp_path)
+    processes = [
+        repo.start("run", "hello", "--agent-command", PARROT, "--trials", 2, "--json") for _ in range(2)
+    ]
+    for process in processes:
+        stdout, stderr = process.communicate(timeout=300)
+        assert process.returncode == 0, stderr
+        assert tally(json.loads(stdout)["skills"][0]) == (2, 0, 0, 0)
+    lines = (repo.root / "tests/.reports/hello.history.jsonl").read_text().splitlines()
+    assert [json.loads(line)["efficacy"] for line in lines] == ["pass", "pass"]
