@@ -15,6 +15,7 @@ _PATHS = {Api.MESSAGES: ("/v1/messages", _COUNT), Api.RESPONSES: ("/v1/responses
 _HEADERS = re.compile(
     r"anthropic-(version|beta|dangerous-direct-browser-access)|openai-beta|user-agent|originator|x-app"
     r"|session[-_]id|x-claude-code-session-id|x-stainless-[a-z-]+|x-openai-internal-codex-responses-lite"
+    r"|thread-id|x-codex-(beta-features|window-id)"
 )
 # Any other field is left out, since a proxy behind the base URL may give it a meaning of its own.
 _FIELDS = {

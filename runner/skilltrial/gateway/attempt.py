@@ -116,6 +116,9 @@ class Attempt:
                 fault = self._refusal(None, head, b"")
                 return fault if fault.passing else evolve(fault, event=event)
             if self.meter.whole:
+                output = "".join(self.meter.output)
+                if self._upstream.hide(output) != output:
+                    return Fault(Kind.REQUEST, "the API's reply spells out the key, so it is withheld")
                 self._linger()
                 last = event + b"\n" if event.endswith(b"\r\n\r") else event
                 return Answer(partial(self._outlet.finish, last))

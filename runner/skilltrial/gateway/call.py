@@ -130,7 +130,7 @@ class Call:
         priced_as = model if self.route.upstream.priced else None
         reported = Charge(priced_as, tokens, meter.hour_cache_write) if answered or tokens else None
         unread = 0 if tokens else len(self.request.data)
-        guess = Tokens(unread // _CHARACTERS_A_TOKEN, meter.characters // _CHARACTERS_A_TOKEN)
+        guess = Tokens(unread // _CHARACTERS_A_TOKEN, sum(map(len, meter.output)) // _CHARACTERS_A_TOKEN)
         self.gateway.charge(reported, None if answered and tokens else Charge(priced_as, guess))
         if answered or self.aborted:
             self.charge, self.accepted = reported, attempt.accepted

@@ -44,15 +44,8 @@ class _Transport(httpx2.BaseTransport):
         return httpx2.Response(reply.status, headers=reply.headers, content=bytes(reply.body))
 
 
-class _Client(anthropic.Anthropic):
-    @property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        """In place of the SDK's, which take in ANTHROPIC_CUSTOM_HEADERS."""
-        return {"X-Api-Key": "unused", "User-Agent": self.user_agent, "Content-Type": "application/json"}
-
-
 def connect(call: Call) -> anthropic.Anthropic:
-    return _Client(
+    client = anthropic.Anthropic(
         api_key="unused",
         base_url="http://gateway.invalid",
         http_client=httpx2.Client(transport=_Transport(call), trust_env=False),
@@ -60,3 +53,5 @@ def connect(call: Call) -> anthropic.Anthropic:
         timeout=None,
         open_telemetry=False,
     )
+    client._custom_headers = {}  # the SDK has no option to leave out ANTHROPIC_CUSTOM_HEADERS
+    return client

@@ -105,7 +105,7 @@ def classify(
     if status in (408, 409, 429) or status >= 500:
         kind = Kind.THROTTLED if status in (429, 529) else Kind.PASSING
         return Fault(kind, f"the API answered {answer}", retry_after(headers))
-    if "model_not_found" in codes or _MODEL_WORDS.match(message) or (status == 404 and not proven):
+    if "model_not_found" in codes or (not proven and (status == 404 or _MODEL_WORDS.match(message))):
         return Fault(Kind.SETUP, f"the API has no model {model} ({answer}); check its name and the base URL")
     if status < 400:
         return Fault(

@@ -43,7 +43,7 @@ class Meter:
         self._usage: dict[str, Any] = {}
         self.whole = False
         self.error: dict[str, Any] | None = None
-        self.characters = 0  # of streamed output, to guess at what a reply cost that never gave its count
+        self.output: list[str] = []  # the pieces that were streamed
 
     def see(self, said: dict[str, Any]) -> None:
         """One event of a stream, or a reply that was not streamed."""
@@ -56,7 +56,7 @@ class Meter:
             self.error = part(said, "response") or said
         self.whole |= kind in _ENDINGS
         pieces = [said.get("delta"), *(v for name, v in part(said, "delta").items() if name != "type")]
-        self.characters += sum(len(piece) for piece in pieces if isinstance(piece, str))
+        self.output += [piece for piece in pieces if isinstance(piece, str)]
 
     @property
     def tokens(self) -> Tokens | None:

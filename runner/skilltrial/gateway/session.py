@@ -65,11 +65,11 @@ class Session:
             return self._cut_short or next(iter(self._lost.values()), None) or self._stall() or self._rejected
 
     def _stall(self) -> str | None:
-        """An agent that runs out of time while a hosted model's stream is dead has not failed at its task."""
+        """An agent that runs out of time while a hosted model is silent has not failed at its task."""
         longest = self._gateway.patience.stall
         for call in self._calls if self.upstream.concurrency is None else ():
             attempt = call.attempt
-            if attempt and call.request.streamed and time.monotonic() - attempt.heard_at > longest:
+            if attempt and time.monotonic() - attempt.heard_at > longest:
                 return f"the API sent nothing for more than {longest:g} seconds"
         return None
 

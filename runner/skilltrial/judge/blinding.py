@@ -25,9 +25,10 @@ _USING = (
 _SKILL_VARIABLE = rf"\$\{{?(?:CLAUDE_)?SKILL_DIR\}}?{_PATH_REST}"
 # "The skill" with no name, where it can hardly be a person's skill.
 _UNNAMED = re.compile(
-    rf"(?P<keep>\b{_USING} )(?:the|this|my|a|your) (?:\w+ed )?skill\b(?! (?:of|to|in|level|set|tree)\b)(?:'s)?"
-    r"|\b(?:the|this) skill(?:['\u2019]s\b|(?= (?:says|said|instruct|tell|told|recommend|suggest|specifie|file"
-    r"|requires me|guid|director|folder|(?:is|was) (?:loaded|used|invoked|triggered))))"
+    rf"(?P<keep>\b{_USING} )(?:the|this|my|a|your) (?:\w+ed )?skill\b"
+    r"(?! (?:of|to|in|level|set|tree)\b)(?:'s)?"
+    r"|\b(?:the|this) skill(?:['\u2019]s\b|(?= (?:says|said|instruct|tell|told|recommend|suggest|specifie"
+    r"|file|requires me|guid|director|folder|(?:is|was) (?:loaded|used|invoked|triggered))))"
     r"|\bSKILL\.md\b",
     re.I,
 )

@@ -55,13 +55,13 @@ class Source:
         self.steps: dict[int, bool] = {}  # whether it is all prose
         room = _INDEXED_BYTES
         for entry in sorted(tree.entries, key=_rank):
-            if room > 0 and b"\0" not in entry.data[:8192]:
+            if room > 0 and b"\0" not in entry.data[:8192] and not _TEMPLATE.search(entry.path):
                 self._add(entry.path, entry.data[:room].decode(errors="replace"))
                 room -= len(entry.data)
 
     def _add(self, path: str, text: str) -> None:
         found = words(text)
-        if len(found) >= _SHORTEST_FILE:
+        if len(found) >= (_SHORTEST_FILE if _is_prose(path) else LONG_RUN):
             self.wholes.add(_joined(found))
         if path == "SKILL.md" and (front := _FRONT_MATTER.match(text)):
             parts = words(front[1]), words(text[front.end() :])
@@ -73,7 +73,7 @@ class Source:
 
 
 def _is_prose(path: str) -> bool:
-    return path.lower().endswith((".md", ".mdx", ".txt", ".rst")) and not _TEMPLATE.search(path)
+    return path.lower().endswith((".md", ".mdx", ".txt", ".rst"))
 
 
 def _rank(entry: Entry) -> tuple[bool, bool, int]:
