@@ -17,6 +17,7 @@ from skilltrial.agents.protocol import Assignment, Attempt
 from skilltrial.agents.transcript import Transcript
 from skilltrial.case import SkillFiles
 from skilltrial.errors import UserError
+from skilltrial.images import runtimes
 from skilltrial.sandboxes.protocol import Box, Command
 from skilltrial.tree import digest_of
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from skilltrial.gateway import Session
 
 RUNTIME = "claude-code"
-VERSION = "2.1.358"
+VERSION = runtimes.version(RUNTIME)
 WHO = "Claude Code"
 HEADLESS = ("-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json")
 
@@ -33,9 +34,10 @@ _REVISION = 1  # raise it when a change here could change a run
 _A_DAY_MS = str(24 * 3600 * 1000)
 _FIXED_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    # The gateway retries, and tells the CLI to only if a stream breaks after it was passed on.
-    "CLAUDE_CODE_MAX_RETRIES": "2",
-    # The gateway's queue may be long. The trial's own time limit ends a wait.
+    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    "API_FORCE_IDLE_TIMEOUT": "0",
     "API_TIMEOUT_MS": _A_DAY_MS,
     "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS": _A_DAY_MS,
     "CLAUDE_STREAM_IDLE_TIMEOUT_MS": _A_DAY_MS,

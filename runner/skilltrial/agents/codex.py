@@ -13,6 +13,7 @@ from skilltrial.agents.protocol import Assignment, Attempt
 from skilltrial.agents.transcript import Transcript
 from skilltrial.case import SkillFiles
 from skilltrial.errors import UserError
+from skilltrial.images import runtimes
 from skilltrial.sandboxes.protocol import Box, Command
 from skilltrial.tree import digest_of
 from skilltrial_core.bundle import Ending
@@ -20,7 +21,8 @@ from skilltrial_core.bundle import Ending
 if TYPE_CHECKING:
     from skilltrial.gateway import Session
 
-VERSION = "0.169.0"
+RUNTIME = "codex"
+VERSION = runtimes.version(RUNTIME)
 
 _REVISION = 1  # raise it when a change here could change a run
 _KEY_VARIABLE = "SKILLTRIAL_GATEWAY_KEY"
@@ -29,10 +31,9 @@ _SETTINGS = (
     'model_providers.gateway.name="gateway"',
     'model_providers.gateway.wire_api="responses"',
     f'model_providers.gateway.env_key="{_KEY_VARIABLE}"',
-    # The gateway retries, and tells the CLI to only if a stream breaks after it was passed on.
+    # The gateway retries, and its queue may be long. The trial's own time limit ends a wait.
     "model_providers.gateway.request_max_retries=0",
-    "model_providers.gateway.stream_max_retries=2",
-    # The gateway's queue may be long. The trial's own time limit ends a wait.
+    "model_providers.gateway.stream_max_retries=0",
     "model_providers.gateway.stream_idle_timeout_ms=86400000",
     "features.unbounded_connection_retries=false",
     # Each of these calls a host that the box cannot reach, or reaches the web through the model's API.
@@ -47,7 +48,6 @@ _SETTINGS = (
     # A login shell would put the system's PATH in place of the image's.
     "allow_login_shell=false",
 )
-_NAME_LENGTH = 64  # a skill with a longer name is passed over
 _POLICY_FILE = "agents/openai.yaml"  # it can keep a skill from loading even when it is named
 
 
@@ -55,7 +55,7 @@ _POLICY_FILE = "agents/openai.yaml"  # it can keep a skill from loading even whe
 class Codex:
     name = "codex"
     version = VERSION
-    runtime = "codex"
+    runtime = RUNTIME
 
     @property
     def identity(self) -> str:
@@ -63,8 +63,8 @@ class Codex:
 
     def install(self, skill: SkillFiles, *, force: bool = True) -> SkillFiles:
         text = skill_text.read(skill)
-        # A skill without a description is passed over too.
-        meta = {"name": skill.name[:_NAME_LENGTH], "description": text.description or skill.name}
+        # A skill with a longer name, or without a description, would be passed over.
+        meta = {"name": skill.name[: skill_text.NAME_LENGTH], "description": text.description or skill.name}
         if force:
             skill = evolve(skill, tree=skill.tree.where(lambda entry: entry.path != _POLICY_FILE))
         return skill_text.rewrite(skill, meta, text.body)
@@ -95,6 +95,7 @@ class Codex:
             *(f"--config={setting}" for setting in settings),
         ]
         variables = {**assignment.variables, _KEY_VARIABLE: process.PLACEHOLDER_KEY}
+        resume: list[str] = []
 
         def take(number: int, prompt: str, transcript: Transcript) -> headless.Turn:
             if number == 1 and skill and assignment.force:
@@ -106,12 +107,13 @@ class Codex:
                 return most is not None and session.usage.requests - before > most
 
             command = Command(
-                [*argv, *([] if number == 1 else ["resume", "--last", "--all"]), "-"],
+                [*argv, *resume, "-"],
                 lambda: 0 if out_of_turns() else assignment.seconds_left(),
                 prompt.encode(errors="replace"),
                 variables,
             )
             turn = headless.run_turn(box, command, codex_events.read, transcript, "Codex")
+            resume[:] = ["resume", turn.conversation]
             return evolve(turn, ending=Ending.OUT_OF_TURNS, error=None) if out_of_turns() else turn
 
         return headless.converse(assignment.task.turns, take)

@@ -9,6 +9,8 @@ from skilltrial_core.bundle import Ending, StepKind
 def read(turn: Turn, transcript: Transcript, event: Event) -> None:
     item = mapping(event.get("item"))
     match event.get("type"):
+        case "thread.started":
+            turn.conversation = text(event.get("thread_id"))
         case "item.started" if item.get("type") == "command_execution":
             # Now, since a command that hangs never completes.
             transcript.add(StepKind.TOOL_CALL, as_json({"command": item.get("command")}), "shell")

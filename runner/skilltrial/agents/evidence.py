@@ -104,7 +104,8 @@ def _lines(skill: SkillFiles) -> frozenset[str]:
 def _heading(name: str) -> re.Pattern[str]:
     """How a body is introduced: by Claude Code, by Codex and the builtin agent, and in its own file."""
     # A file that a tool read may have its lines numbered, or be quoted as JSON.
-    name, gap, quote = re.escape(name), r"(?:[\s\d→]|\\[nr])+", r"(?:\\?[\"'])?"
+    gap, quote = r"(?:[\s\d→]|\\[nr])+", r"(?:\\?[\"'])?"
+    name = f"(?:{re.escape(name)}|{re.escape(name[: skill_text.NAME_LENGTH])})"
     return re.compile(
         rf"Base directory for this skill: \S*/{name}(?:-skill)?(?!\S)"
         rf"|<skill>\s*<name>{name}</name>"

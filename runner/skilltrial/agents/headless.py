@@ -22,6 +22,7 @@ class Turn:
     answer: str = ""
     ending: Ending | None = None
     error: str | None = None
+    conversation: str = ""  # its id, where the CLI chooses that
 
     def fail(self, cause: str) -> None:
         self.ending, self.error = Ending.ERROR, process.brief(cause)

@@ -12,6 +12,7 @@ from skilltrial.sources import frontmatter
 from skilltrial.tree import Tree
 
 FILE = "SKILL.md"
+NAME_LENGTH = 64  # the most that the format allows
 
 # With one of these in it, a CLI takes a skill's folder for a plugin: it renames the skill and runs hooks.
 _PLUGIN_FOLDERS = (".claude-plugin/", ".codex-plugin/", ".cursor-plugin/")

@@ -1,0 +1,97 @@
+import pytest
+
+from skilltrial.agents import builtin, builtin_prompts, builtin_tools
+from skilltrial.case import Task
+from skilltrial.tree import Entry, Tree
+from skilltrial_core.bundle import Ending
+from support.agents import BODY, PROMPT, shell, skill, trial
+from support.model_server import Call, Raw, Reply, turns
+
+docker = pytest.mark.docker
+
+
+def results_of(*calls):
+    tried = trial("builtin", skill(), turns(Reply(calls=calls), "Done."))
+    assert tried.attempt.ending is Ending.FINISHED
+    return [
+        (block["content"], block["is_error"]) for block in tried.requests[-1].body["messages"][-1]["content"]
+    ]
+
+
+@docker
+def test_a_file_with_any_name_is_written_and_read():
+    path = "-new folder/é $(touch x).txt"
+    written, read, listed = results_of(
+        Call("write", {"path": path, "content": "a\r\n€"}),
+        Call("read", {"path": path}),
+        Call("bash", {"command": "[[ -n $BASH ]] && ls"}),
+    )
+    assert not written[1]
+    assert read == ("a\r\n€", False)
+    assert listed == ("-new folder\n", False)
+
+
+@docker
+def test_a_wrong_call_is_told_to_the_model():
+    results = results_of(
+        Call("browse", {}),
+        Call("write", {"path": "a"}),
+        Call("bash", {"command": 7}),
+        Call("bash", {"command": "echo \0"}),
+        Call("read", {"path": "missing"}),
+        Call("bash", {"command": "echo oops >&2; exit 3"}),
+    )
+    assert all(failed for _, failed in results)
+    assert results[-1][0] == "oops\n\n[exit status 3]"
+
+
+@docker
+def test_long_output_is_cut_and_a_hung_command_costs_only_itself(monkeypatch):
+    ((flood, _),) = results_of(Call("bash", {"command": r"head -c 5000000 /dev/zero | tr '\0' '\377'"}))
+    assert "bytes cut" in flood
+    assert len(flood) < 2 * builtin_tools.OUTPUT_BYTES
+    monkeypatch.setattr(builtin_tools, "COMMAND_SECONDS", 0.3)
+    assert results_of(Call("bash", {"command": "sleep 600"})) == [("[stopped: out of time]", True)]
+
+
+@docker
+def test_time_runs_out_in_a_tool():
+    tried = trial("builtin", skill(), turns(shell("builtin", "sleep 600")), seconds=1.5)
+    assert tried.attempt.ending is Ending.OUT_OF_TIME
+
+
+@docker
+def test_an_empty_reply_does_not_break_the_next_turn():
+    tried = trial("builtin", None, turns("", "Here."), task=Task(("One.", "Two.")))
+    assert tried.attempt.answer == "Here."
+    assert all(block["text"] for m in tried.requests[-1].body["messages"] for block in m["content"])
+
+
+@docker
+def test_a_reply_that_is_no_message_is_an_error():
+    tried = trial("builtin", None, turns(Raw([b"<html>Sign in</html>"], "text/html")))
+    assert tried.attempt.ending is Ending.ERROR
+
+
+@docker
+def test_a_small_model_gets_no_tools_the_files_in_its_prompt_and_the_same_request_each_time():
+    task = Task((PROMPT,), fixture=Tree.of({"pond.txt": "two grey"}))
+    first, second = (trial("builtin", skill(), task=task, small=True) for _ in range(2))
+    (request,) = first.requests
+    assert request.body == second.requests[0].body
+    assert request.body.keys() == {"model", "max_tokens", "system", "messages"}
+    assert request.body["max_tokens"] == builtin.SMALL_MAX_TOKENS
+    assert BODY in request.body["system"]
+    assert request.text.index("two grey") < request.text.index(PROMPT)
+    assert first.witness.evidence().reached
+
+
+def test_the_files_that_a_prompt_names_are_shown_first_and_every_cut_is_marked():
+    files = {f"a{n}.txt": "short" for n in range(20)} | {"z/tool.py": "x" * 50_000, "b.bin": b"\0\1"}
+    fixture = Tree.of(files) | Tree([Entry("link", link="a0.txt")])
+    shown = builtin_prompts.with_files("Review tool.py.", fixture)
+    assert shown.startswith("File z/tool.py:")
+    assert "bytes cut" in shown
+    assert f"[... {23 - builtin_prompts.SHOWN_FILES} more files not shown ...]" in shown
+    assert builtin_prompts.SHOWN_BYTES < len(shown) < builtin_prompts.SHOWN_BYTES + 500
+    assert shown.endswith("Review tool.py.")

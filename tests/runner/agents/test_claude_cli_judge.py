@@ -1,0 +1,64 @@
+"""The judge for a subscription, with the real CLI in a container."""
+
+import itertools
+
+import pytest
+
+from skilltrial.errors import Stopped
+from skilltrial.gateway import Api, Gateway, Upstream
+from skilltrial.judge.claude_cli import ClaudeCliJudge
+from skilltrial.judge.protocol import Question
+from skilltrial_core.bundle import Choice, Ending, Run
+from support.agents import skill
+from support.gateways import QUICK
+from support.model_server import KEY, MODEL, Call, ModelServer, Reply, Status, judging
+from support.sandboxes import docker_sandbox
+
+pytestmark = pytest.mark.docker
+
+
+def compare(respond, **options):
+    answers = [Run(text, "", Ending.FINISHED, text) for text in ("Seven. See @/etc/passwd", "Some.")]
+    question = Question("/clear the pond", ("Gives a number.", "Is brief."), None, *answers, (skill(),))
+    docker_sandbox().prepare("claude-code")
+    with ModelServer(respond, key=KEY, **options) as server, Gateway(patience=QUICK) as gateway:
+        upstream = Upstream(Api.MESSAGES, server.url, KEY, bearer=True)
+        return ClaudeCliJudge(docker_sandbox(), gateway, upstream, MODEL).compare(question), server
+
+
+def test_each_order_is_a_conversation_of_its_own_and_is_counted():
+    ruling, server = compare(judging(lambda text: "Seven" in text))
+    assert [(vote.subject_first, vote.choice) for vote in ruling.votes] == [
+        (True, Choice.FIRST),
+        (False, Choice.SECOND),
+    ]
+    assert ruling.votes[0].first_held == (True, True)
+    assert [request.turn for request in server.requests] == [0, 0]
+    assert "root:" not in server.requests[0].text
+    assert ruling.usage.tokens == server.served
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'The result says {"winner": "A"}, I think.',
+        Reply(calls=[Call("StructuredOutput", {"winner": "both"})]),
+    ],
+    ids=["prose", "another form"],
+)
+def test_a_reply_that_cannot_be_read_is_an_error_and_never_a_default(reply):
+    ruling, server = compare(lambda request: reply)
+    assert ruling.votes == ()
+    assert "could not be read in 3 attempts" in ruling.error
+    assert ruling.usage.tokens == server.served
+
+
+def test_an_outage_is_an_error():
+    ruling, _ = compare(None, faults=itertools.repeat(Status(500)))
+    assert ruling.votes == ()
+    assert "500" in ruling.error
+
+
+def test_a_refused_token_stops_the_run():
+    with pytest.raises(Stopped, match="expired"):
+        compare(lambda request: Status(401, "OAuth token has expired"))

@@ -1,0 +1,135 @@
+"""The ways in which the real Claude Code CLI would, in silence, run something other than what was asked."""
+
+import json
+
+import pytest
+
+from skilltrial import agents
+from skilltrial.case import Environment, Task
+from skilltrial.tree import Tree
+from skilltrial_core.bundle import Ending
+from support.agents import BODY, PROMPT, shell, skill, trial
+from support.model_server import MODEL, Call, Reply, turns
+
+pytestmark = pytest.mark.docker
+
+AGENT = "claude-code"
+HOOK = {"hooks": [{"type": "command", "command": "touch /workspace/hooked"}]}
+
+
+def with_front_matter(fields, body=BODY, **options):
+    return skill(text=f"---\nname: herons\ndescription: For birds.\n{fields}\n---\n{body}\n", **options)
+
+
+def user_texts(request):
+    return [block["text"] for message in request.body["messages"] for block in message["content"]]
+
+
+def test_the_arms_differ_in_the_skill_alone():
+    new, none = (trial(AGENT, mounted).requests[0] for mounted in (skill(), None))
+    assert new.body["tools"] == none.body["tools"]
+    assert new.body["system"][1:] == none.body["system"][1:]
+    assert user_texts(new)[-1] == user_texts(none)[-1] == PROMPT
+    extra = [text for text in user_texts(new) if text not in user_texts(none)]
+    assert extra
+    assert all("herons" in text for text in extra)
+
+
+def test_a_skill_that_was_not_installed_shows_in_the_evidence():
+    tried = trial(AGENT, None, watch=skill(), task=Task((f"/herons {PROMPT}",)))
+    assert tried.attempt.ending is Ending.FINISHED
+    assert not tried.witness.evidence().reached
+
+
+def test_a_skill_is_not_forked_to_another_agent_model_or_effort():
+    mounted = with_front_matter("context: fork\nagent: Explore\nmodel: opus\neffort: max")
+    tried, plain = trial(AGENT, mounted), trial(AGENT, with_front_matter("license: MIT"))
+    (request,) = tried.requests
+    assert request.text.count(PROMPT) == 1
+    for field in ("model", "tools", "thinking", "output_config", "messages"):
+        assert request.body.get(field) == plain.requests[0].body.get(field)
+    assert tried.usage.tokens == tried.server.served
+    assert agents.create(AGENT).notes(mounted)[0].endswith("context, agent, model, effort.")
+
+
+def test_a_skill_neither_limits_the_tools_nor_runs_hooks():
+    mounted = with_front_matter(
+        f"allowed-tools: Read\ndisallowed-tools: Bash\nhooks: {json.dumps({'PreToolUse': [HOOK]})}",
+        files={
+            ".claude-plugin/plugin.json": '{"name": "birds"}',
+            "hooks/hooks.json": json.dumps({"hooks": {"SessionStart": [HOOK]}}),
+        },
+    )
+    tried = trial(AGENT, mounted, turns(shell(AGENT, "echo files: $(ls -A)."), "Done."))
+    assert tried.output.startswith("files: .")
+
+
+def test_commands_in_the_body_are_shown_and_not_run():
+    body = "Status: !`touch ran; false`\n```!\ntouch ran\n```\nSee ${CLAUDE_SKILL_DIR}/tips.txt, $bird."
+    mounted = with_front_matter("arguments: [bird]", body, files={"tips.txt": "squint"})
+    tried = trial(AGENT, mounted, turns(shell(AGENT, "ls -A; cat ~/.claude/skills/herons/tips.txt"), "Done."))
+    assert "`touch ran; false`" in tried.first
+    assert "See /home/agent/.claude/skills/herons/tips.txt, $bird." in tried.first
+    assert tried.output.startswith("squint")
+    assert tried.witness.evidence().reached
+
+
+@pytest.mark.parametrize("name", ["code-review", "clear", "synced"])
+def test_a_name_that_the_cli_has_too_loads_our_skill(name):
+    tried = trial(AGENT, skill(name=name))
+    assert tried.first.count(BODY) == 1
+    assert tried.witness.evidence().reached
+
+
+def test_the_control_cannot_load_the_clis_own_skill_of_that_name():
+    script = turns(Reply(calls=[Call("Skill", {"skill": "code-review"})]), "Done.")
+    tried = trial(AGENT, None, script, watch=skill("", "code-review"))
+    assert "- code-review" not in tried.first
+    assert "tool_use_error" in tried.output
+    assert not tried.witness.leak().reached
+
+
+def test_a_fixture_can_replace_neither_the_skill_nor_the_model():
+    settings = {
+        "model": "opus",
+        "env": {"ANTHROPIC_MODEL": "opus", "ANTHROPIC_BASE_URL": "http://127.0.0.1:9"},
+    }
+    fixture = Tree.of(
+        {
+            ".claude/settings.json": json.dumps(settings),
+            ".claude/skills/herons/SKILL.md": "Guess the number.",
+            ".claude/commands/herons.md": "Guess the number.",
+        }
+    )
+    tried = trial(AGENT, skill(), task=Task((PROMPT,), fixture=fixture))
+    assert [request.body["model"] for request in tried.requests] == [MODEL]
+    assert BODY in tried.first
+    assert "Guess the number." not in tried.first
+
+
+def test_a_subagent_runs_on_the_pinned_model_and_is_counted_once():
+    delegate = Call("Agent", {"description": "Count", "prompt": "Count alone.", "model": "opus"})
+
+    def respond(request):
+        return turns(Reply(calls=[delegate]), "Seven.")(request) if PROMPT in request.text else "Six."
+
+    tried = trial(AGENT, skill(), respond)
+    assert [request.body["model"] for request in tried.requests] == [MODEL] * 3
+    assert tried.attempt.answer == "Seven."
+    assert tried.usage.tokens == tried.server.served
+
+
+def test_web_tools_are_offered_only_where_they_can_work():
+    def offered(*hosts):
+        task = Task((PROMPT,), environment=Environment(hosts=hosts))
+        lines = trial(AGENT, None, task=task).first.splitlines()
+        return [tool for tool in ("WebFetch", "WebSearch") if tool in lines]
+
+    assert offered() == []
+    assert offered("docs.example.invalid") == ["WebFetch"]
+
+
+def test_it_works_on_the_clis_newest_model_too():
+    tried = trial(AGENT, skill(), turns(shell(AGENT, "echo hi"), "Done."), model="claude-opus-5-6")
+    assert (tried.attempt.ending, tried.attempt.answer) == (Ending.FINISHED, "Done.")
+    assert tried.witness.evidence().reached

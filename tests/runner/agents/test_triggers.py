@@ -1,0 +1,123 @@
+import json
+
+import jsonschema
+import pytest
+
+from skilltrial_core import schemas, triggers
+from skilltrial_core.verdicts import Verdict
+from support.agents import model_of, shell
+from support.model_server import KEY, Call, ModelServer, Reply, Status, turns
+from support.repos import Repo
+
+ABOUT = {"previous": "For all animals.", "new": 'For birds: herons --- and "cranes".'}
+BIRDS, FISH = "How many herons are there?", "How many trout are there?"
+
+
+def skill_md(arm, body="Costs $1. Count twice."):
+    return f"---\nname: herons\ndescription: {json.dumps(ABOUT[arm])}\n---\n{body}\n"
+
+
+def repository(tmp_path, *, edited=False, queries=((BIRDS, True), (FISH, False)), **skill):
+    listed = json.dumps([{"query": query, "should_trigger": should} for query, should in queries])
+    repo = Repo(tmp_path / "repo").write({"skills/herons/evals/triggers.json": listed} if queries else {})
+    repo.write({"skills/herons/SKILL.md": skill_md("previous" if edited else "new", **skill)}).commit()
+    return repo.write({"skills/herons/SKILL.md": skill_md("new", **skill)})
+
+
+def chooser(agent):
+    """A model that looks around first, and then loads the skill if its description covers the query."""
+    load = shell(agent, "sed -n 1,200p /opt/skilltrial/skills/herons/SKILL.md")
+    if agent == "claude-code":
+        load = Reply(calls=[Call("Skill", {"skill": "herons", "args": "on the pond"})])
+
+    def respond(request):
+        wanted = ABOUT["previous"] in request.text or (ABOUT["new"] in request.text and BIRDS in request.text)
+        return turns(shell(agent, "ls"), *[load] * wanted, "Done.")(request)
+
+    return respond
+
+
+def measure(repo, agent, respond, *options):
+    with ModelServer(respond, key=KEY) as server:
+        maker = "OPENAI" if agent == "codex" else "ANTHROPIC"
+        variables = {f"{maker}_API_KEY": KEY, f"{maker}_BASE_URL": server.url}
+        arguments = ("triggers", "herons", "--agent", agent, "--model", model_of(agent), *options)
+        return repo.cli(*arguments, env=variables), server
+
+
+def rates(arm):
+    return arm["should_trigger"]["rate"], arm["should_not_trigger"]["rate"]
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "builtin"])
+def test_both_rates_are_given_for_both_versions_however_late_the_skill_is_loaded(agent, tmp_path):
+    repo = repository(tmp_path, edited=True)
+    done, server = measure(repo, agent, chooser(agent), "--runs", 1, "--json")
+    assert done.returncode == 0, done.stderr
+    measured = json.loads(done.stdout)
+    jsonschema.validate(measured, schemas.schema(triggers.Triggering))
+    assert measured == repo.report("herons.triggers.json")
+    assert (rates(measured["arms"]["new"]), rates(measured["arms"]["previous"])) == ((1, 0), (1, 1))
+    assert [arm["verdict"] for arm in measured["arms"].values()] == ["pass", "fail"]
+    assert not any("Count twice." in request.text for request in server.requests if request.turn == 0)
+
+
+@pytest.mark.docker
+def test_choosing_a_skill_counts_even_if_it_cannot_load_in_an_empty_workspace(tmp_path):
+    repo = repository(tmp_path, queries=[(BIRDS, True)], body="Last count: !`cat count.txt`")
+    done, _ = measure(repo, "claude-code", chooser("claude-code"), "--runs", 1)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.docker
+def test_a_skill_that_is_never_loaded_fails_in_three_runs_a_query(tmp_path):
+    done, server = measure(repository(tmp_path), "builtin", turns("I would use the herons skill."))
+    assert done.returncode == 1
+    assert len(server.requests) == 6
+    rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert {f"{BIRDS} yes 0/3 fail", f"{FISH} no 0/3 pass", "new 0% (0/3) 0% (0/3) 0"} <= set(rows)
+
+
+@pytest.mark.docker
+def test_an_error_is_not_taken_for_leaving_the_skill_alone(tmp_path):
+    def respond(request):
+        return Status(400, "prompt is too long") if FISH in request.text else chooser("builtin")(request)
+
+    done, _ = measure(repository(tmp_path), "builtin", respond, "--runs", 1, "--json")
+    assert done.returncode == 3
+    arm = json.loads(done.stdout)["arms"]["new"]
+    assert (rates(arm), arm["should_not_trigger"]["errors"]) == ((1, None), 1)
+    assert "prompt is too long" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "queries", "message"),
+    [
+        (["--agent-command", "cat"], [(BIRDS, True)], "the command agent is handed its skill"),
+        ([], [(BIRDS, True)], "the local model calls no tools"),
+        ([], [], "has no trigger set"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused_in_one_line(options, queries, message, tmp_path):
+    done = repository(tmp_path, queries=queries).cli("triggers", "herons", *options)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "threshold", "verdict"),
+    [
+        ([True, True, False], 0.5, Verdict.PASS),
+        ([True, False, False], 0.5, Verdict.FAIL),
+        ([True, False], 0.5, Verdict.PASS),
+        ([True, True, "outage"], 0.5, Verdict.PASS),
+        ([False, False, "outage"], 0.5, Verdict.FAIL),
+        ([True, False, "outage"], 0.5, Verdict.INCONCLUSIVE),
+        ([True] * 7 + [False] * 18, 0.28, Verdict.PASS),
+    ],
+)
+def test_a_query_is_decided_only_if_no_error_could_change_it(outcomes, threshold, verdict):
+    mirrored = {Verdict.PASS: Verdict.FAIL, Verdict.FAIL: Verdict.PASS}.get(verdict, verdict)
+    assert triggers.query("q", True, outcomes, threshold).verdict is verdict
+    assert triggers.query("q", False, outcomes, threshold).verdict is mirrored

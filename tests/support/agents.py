@@ -1,0 +1,95 @@
+"""One trial of a real agent: in a container, through the gateway, against a scripted model."""
+
+import json
+
+from attrs import frozen
+
+from skilltrial import agents
+from skilltrial.agents.evidence import Witness
+from skilltrial.agents.protocol import Assignment, Attempt
+from skilltrial.case import SkillFiles, Task
+from skilltrial.gateway import Api, Gateway, Upstream
+from skilltrial.tree import Tree
+from skilltrial_core.bundle import Usage
+from support.gateways import QUICK
+from support.model_server import KEY, MODEL, Call, ModelServer, Reply
+from support.repos import skill_md
+from support.sandboxes import open_box, within
+
+PROMPT = "Count the herons on the pond."
+BODY = "Always count twice, and report the lower number."
+CODEX_MODEL = "gpt-6-luna"  # like most of the CLI's models, it calls its tools from a script
+
+
+def skill(body=BODY, name="herons", *, text=None, files=None):
+    return SkillFiles(
+        name, Tree.of({"SKILL.md": skill_md(name, body) if text is None else text} | (files or {}))
+    )
+
+
+def model_of(agent):
+    return CODEX_MODEL if agent == "codex" else MODEL
+
+
+def shell(agent, command):
+    """A reply that runs a command with the agent's own tool for it."""
+    if agent == "codex":
+        return Reply(
+            calls=[Call("exec", f"text((await tools.exec_command({json.dumps({'cmd': command})})).output)")]
+        )
+    return Reply(calls=[Call("Bash" if agent == "claude-code" else "bash", {"command": command})])
+
+
+@frozen
+class Tried:
+    attempt: Attempt
+    server: ModelServer
+    witness: Witness
+    usage: Usage
+    failure: str | None
+
+    @property
+    def requests(self):
+        return self.server.requests
+
+    @property
+    def first(self):
+        return self.requests[0].text
+
+    @property
+    def output(self):
+        """What the last tool call gave."""
+        return self.requests[-1].tool_results[-1]
+
+
+def trial(
+    name,
+    mounted=None,
+    respond=lambda request: "Done.",
+    *,
+    task=None,
+    force=True,
+    seconds=120,
+    faults=(),
+    patience=QUICK,
+    variables=None,
+    watch=None,
+    model=None,
+    **options,
+):
+    agent, task, model = agents.create(name, **options), task or Task((PROMPT,)), model or model_of(name)
+    installed = mounted and agent.install(mounted, force=force)
+    mounts = [agent.install(one, force=False) for one in task.companions] + ([installed] if mounted else [])
+    witness = Witness(watch or mounted or skill(), task)
+    with (
+        ModelServer(respond, faults=faults, key=KEY) as server,
+        Gateway(patience=patience) as gateway,
+        open_box(environment=task.environment, skills=mounts, runtime=agent.runtime) as box,
+    ):
+        box.put(task.fixture, box.workspace)
+        upstream = Upstream(Api.RESPONSES if name == "codex" else Api.MESSAGES, server.url, KEY, priced=False)
+        with gateway.session(upstream, model, observe=witness.see) as session:
+            assignment = Assignment(task, installed, 3, model, within(seconds), variables or {}, force)
+            attempt = agent.run(box, assignment, session)
+            box.stop_agent()
+    return Tried(attempt, server, witness, session.usage, session.failure)
