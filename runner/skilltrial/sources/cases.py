@@ -10,9 +10,9 @@ from attrs import Factory, define, evolve
 from skilltrial.case import Case, SkillFiles
 from skilltrial.errors import UserError
 from skilltrial.sources import copies, homes, names, skills, text
-from skilltrial.sources.formats import FORMATS
+from skilltrial.sources.formats import FORMATS, Format
 from skilltrial.sources.repository import Repository
-from skilltrial.sources.site import Site
+from skilltrial.sources.site import NotACase, Site
 from skilltrial.sources.skills import Skill
 from skilltrial.sources.views import Folder, join
 
@@ -50,16 +50,17 @@ def read(repo: Repository, skill: Skill, all_skills: Sequence[Skill]) -> Reading
         return Reading(errors=[str(error)])
     reading = Reading([], survey.errors, survey.warnings)
     taken: set[str] = set()
+    original = copies.Original(skill.card.document, skill.aliases, lambda: skills.files(repo, skill).tree)
     for source in survey.sources:
         try:
             found = source.format.read(site, source.file)
             for case in found:
                 _refuse_clashes(case, skill)
         except UserError as error:
-            reading.errors.append(str(error))
+            (reading.warnings if isinstance(error, NotACase) else reading.errors).append(str(error))
             continue
         reading.cases += [
-            copies.removed(evolve(case, name=_unique(case.name, taken)), skill) for case in found
+            copies.removed(evolve(case, name=_unique(case.name, taken)), original) for case in found
         ]
     return reading
 
@@ -80,11 +81,11 @@ def count(repo: Repository, skill: Skill) -> int:
     return total
 
 
-def from_folder(folder: Path) -> list[Case]:
+def from_folder(folder: Path, formats: Sequence[Format] = FORMATS) -> list[Case]:
     """The cases that one folder defines, in any format, with no repository and no skill."""
     site, path = Site.around(folder)
     try:
-        for each in FORMATS:
+        for each in formats:
             if files := each.find(site, path):
                 found = [case for file in files for case in each.read(site, file)]
                 taken: set[str] = set()

@@ -1,18 +1,20 @@
 """Where a skill's cases may lie, and what is found there."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from attrs import Factory, define, frozen
 
 from skilltrial.errors import UserError
 from skilltrial.sources import text
-from skilltrial.sources.formats import FORMATS, Format
+from skilltrial.sources.formats import FORMATS, Format, plugin_eval, skill_creator
 from skilltrial.sources.layout import TESTS, mirrors
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.site import Site
 from skilltrial.sources.skills import Skill
 from skilltrial.sources.views import ancestors, join, parent
 
+_EVAL_FOLDERS = ("evals", "plugin-evals")
 _DEEPEST = 4  # levels of folders that group cases in `evals/`
 
 
@@ -39,7 +41,7 @@ def in_tests(repo: Repository, skill: Skill) -> list[str]:
 
 
 def own_evals(site: Site, skill: Skill) -> list[str]:
-    return [path for name in ("evals", "plugin-evals") if (path := site.child(skill.path, name))]
+    return [path for name in _EVAL_FOLDERS if (path := site.child(skill.path, name))]
 
 
 def survey(repo: Repository, site: Site, skill: Skill) -> Survey:
@@ -52,7 +54,48 @@ def survey(repo: Repository, site: Site, skill: Skill) -> Survey:
             found.sources += _walk(site, folder)
     if task := repo.work.task_around(skill.path):
         found.sources += _sources(site, task)
+    if skill.path != ".":
+        found.sources += [Source(skill_creator, file) for file in skill_creator.find(site, skill.path)]
+    for suite in plugin_suites(repo, site, skill):
+        _of_the_plugin(repo, site, skill, suite, found)
     return found
+
+
+def plugin_suites(repo: Repository, site: Site, skill: Skill) -> list[str]:
+    """The folders in which the plugin around this skill keeps the evals of all its skills."""
+    plugin = repo.work.plugin_around(skill.path)
+    if plugin is None or plugin in repo.work.cards:
+        return []
+    return [path for name in _EVAL_FOLDERS if (path := site.child(plugin, name)) and site.is_folder(path)]
+
+
+def _of_the_plugin(repo: Repository, site: Site, skill: Skill, suite: str, found: Survey) -> None:
+    """A case goes to the skills that it names. If it names none, to those that its neighbours name."""
+    if suite not in repo.plugin_cases:
+        repo.plugin_cases[suite] = _attribute(repo, site, suite)
+    named = repo.plugin_cases[suite]
+    tested = {path for paths in named.values() for path in paths}
+    for file, paths in named.items():
+        if skill.path in (paths or tested or [skill.path]):
+            found.sources.append(Source(plugin_eval, file))
+            if not paths and len(tested) != 1 and len(repo.work.skills_of(parent(suite))) > 1:
+                found.warnings.append(
+                    f"{file}: names no skill of its plugin, so it is a case of several; "
+                    "tag it with a skill's name"
+                )
+
+
+def _attribute(repo: Repository, site: Site, suite: str) -> dict[str, list[str]]:
+    cards = {path: repo.work.cards[path] for path in repo.work.skills_of(parent(suite))}
+    named: dict[str, list[str]] = {}
+    for source in _walk(site, suite):
+        if source.format is plugin_eval:
+            named[source.file] = []
+            with suppress(UserError):  # it is reported when the case is read
+                case = plugin_eval.written(site, source.file)
+                aliases = {path: {card.name, path.rpartition("/")[2]} for path, card in cards.items()}
+                named[source.file] = [path for path in cards if case.names(aliases[path], suite)]
+    return named
 
 
 def _sources(site: Site, folder: str) -> list[Source]:

@@ -65,13 +65,22 @@ class Layout(Generic[V]):
             None,
         )
 
+    def _is_plugin(self, folder: str) -> bool:
+        return self.view.item(join(folder, ".claude-plugin/plugin.json")) is not None
+
+    def plugin_around(self, path: str) -> str | None:
+        """A repository with no manifest counts as one plugin."""
+        return next((folder for folder in ancestors(path) if folder == "." or self._is_plugin(folder)), None)
+
+    def skills_of(self, plugin: str) -> list[str]:
+        return [path for path in self.cards if self.plugin_around(path) == plugin]
+
     def is_evals(self, path: str) -> bool:
         """Whether this very path is the evals of a skill or of a plugin."""
         if path.rpartition("/")[2].lower() not in _EVALS or path in self._marks["skill.md"]:
             return False
         owner = parent(path)
-        is_plugin = self.view.item(join(owner, ".claude-plugin/plugin.json")) is not None
-        return owner == "." or owner in self._marks["skill.md"] or is_plugin
+        return owner == "." or owner in self._marks["skill.md"] or self._is_plugin(owner)
 
     def _is_test_data(self, folder: str) -> bool:
         if not _INSTALLED.isdisjoint(folder.split("/")):

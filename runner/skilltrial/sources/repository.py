@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from attrs import Factory, field, frozen
+from attrs import field, frozen
 
 from skilltrial.errors import UserError
 from skilltrial.sources import git
@@ -32,7 +32,9 @@ class Repository:
     """It lists its files once. To see files that were added since, make another."""
 
     root: Path
-    _commits: dict[str, Layout[Commit]] = field(default=Factory(dict), init=False, eq=False, repr=False)
+    # For each plugin's evals folder, the skills that each case names: worked out once for all of them.
+    plugin_cases: dict[str, dict[str, list[str]]] = field(factory=dict, init=False, eq=False, repr=False)
+    _commits: dict[str, Layout[Commit]] = field(factory=dict, init=False, eq=False, repr=False)
 
     @classmethod
     def around(cls, folder: Path) -> "Repository":

@@ -15,6 +15,10 @@ from skilltrial.sources.views import JUNK, Folder, View, join, resolve, within
 from skilltrial.tree import Tree
 
 
+class NotACase(UserError):
+    """Sound in its own format, but no experiment can be made of it. The other cases still run."""
+
+
 def _no_companions(query: str, origin: str) -> SkillFiles:
     raise UserError(
         f"{origin}: companion skills need the case to be in a repository of skills; remove `skills`"
@@ -36,13 +40,21 @@ class Site:
         folder = folder.resolve()
         return cls(Folder(folder.parent)), folder.name
 
+    @property
+    def aliases(self) -> set[str]:
+        return self.skill.aliases if self.skill else set()
+
+    def is_tracked(self, path: str) -> bool:
+        """Or new, but not ignored. Outside a repository, everything is."""
+        return self.tracked is None or bool(self.tracked.item(path) or next(self.tracked.under(path), None))
+
     def real(self, path: str) -> str:
         target = resolve(self.disk, path)
         if target == path:
             return path
         if target is None or ".git" in target.split("/"):
             raise UserError(f"{path}: is a link to outside the repository's files; put a copy in its place")
-        if self.tracked and not (self.tracked.item(target) or next(self.tracked.under(target), None)):
+        if not self.is_tracked(target):
             raise UserError(
                 f"{path}: is a link to what is missing or ignored by git; put a copy in its place"
             )

@@ -83,14 +83,22 @@ def _holds(view: View, path: str) -> bool:
     return any(view.item(each) for each in view.under(path))
 
 
-def load(view: View, found: Manifest, origin: str, most_bytes: int = limits.FIXTURE_BYTES) -> Tree:
+def measure(view: View, found: Manifest, origin: str, most_bytes: int) -> list[int]:
+    """The size of each file. Refuses before anything is read."""
     sources = list(found.files.values())
     sizes = view.sizes(sources)
     if sum(sizes) > most_bytes:
+        _, largest = max(zip(sizes, sources, strict=True))
         raise UserError(
-            f"{origin}: holds {sum(sizes) / limits.MB:,.0f} MB, over the limit of "
-            f"{most_bytes // limits.MB} MB; remove large files, such as {max(zip(sizes, sources, strict=True))[1]}"
+            f"{origin}: is over the limit of {most_bytes // limits.MB} MB; "
+            f"remove large files, such as {largest}"
         )
+    return sizes
+
+
+def load(view: View, found: Manifest, origin: str, most_bytes: int = limits.FIXTURE_BYTES) -> Tree:
+    measure(view, found, origin, most_bytes)
+    sources = list(found.files.values())
     entries = [Entry(path, link=link) for path, link in found.links.items()]
     for (path, source), data in zip(found.files.items(), view.read(sources), strict=True):
         item = view.item(source)

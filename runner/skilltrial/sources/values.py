@@ -66,6 +66,17 @@ def table(value: Any, where: str) -> dict[str, Any]:
     return {str(key).strip().lower(): each for key, each in (value or {}).items()}
 
 
+def variables(value: Any, where: str) -> tuple[tuple[str, str], ...]:
+    table(value, where)
+    pairs = tuple(
+        (str(k), str(v).lower() if isinstance(v, bool) else str(v)) for k, v in (value or {}).items()
+    )
+    for name, content in pairs:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or "\0" in content:
+            raise UserError(f"{where} has {text.excerpt(name)}, which no variable can be or hold; correct it")
+    return pairs
+
+
 def prose(value: Any, where: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise UserError(

@@ -3,11 +3,17 @@
 from typing import Protocol
 
 from skilltrial.case import Case
-from skilltrial.sources.formats import case_md
+from skilltrial.sources.formats import case_md, harbor, plugin_eval, skill_creator
 from skilltrial.sources.site import Site
 
 
 class Format(Protocol):
+    """A module may also have these, each taking the site and the file:
+
+    `count`, if a file is not always one case; `companions`, the skills that its cases name; `inputs`, the
+    paths outside its folder that they read.
+    """
+
     def find(self, site: Site, folder: str) -> list[str]:
         """The files directly in this folder that define cases in this format."""
 
@@ -16,4 +22,4 @@ class Format(Protocol):
 
 
 # A folder belongs to the first that finds something in it.
-FORMATS: tuple[Format, ...] = (case_md,)
+FORMATS: tuple[Format, ...] = (case_md, harbor, plugin_eval, skill_creator)

@@ -74,6 +74,7 @@ def _with_scripts(site: Site, folder: str, grading: Grading) -> Grading:
         grading,
         verifier=Script(tree, posixpath.basename(verify)) if verify else None,
         solution=Script(tree, posixpath.basename(solve)) if solve else None,
+        assertion_files=Tree() if verify else tree,
     )
 
 

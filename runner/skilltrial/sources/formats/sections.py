@@ -169,4 +169,4 @@ def _shell(section: _Section, origin: str) -> str:
         raise UserError(
             f"{origin}:{section.number}: the hard assertion has no command; put one in a ```sh block"
         )
-    return (scripts[0] if len(scripts) == 1 else " && ".join(f"(\n{script}\n)" for script in scripts)) + "\n"
+    return (scripts[0] if len(scripts) == 1 else "\n".join(f"(\n{script}\n)" for script in scripts)) + "\n"

@@ -1,0 +1,126 @@
+"""The checks that need no container."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from attrs import Factory, define
+
+from skilltrial.case import Case
+from skilltrial.checks import leaks, skill_files
+from skilltrial.checks.finding import Finding, Level, Problem, error, warning
+from skilltrial.errors import UserError
+from skilltrial.sources import cases, homes, skills, text, triggers
+from skilltrial.sources.formats import skill_use
+from skilltrial.sources.layout import TESTS
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.skills import Skill
+from skilltrial.sources.views import Folder, ancestors, join, parent
+from skilltrial.tree import Tree
+from skilltrial_core.bundle import Ending, Run
+
+UNTOUCHED = Run(id="check", finished_at="", ending=Ending.FINISHED)
+
+
+@define
+class Examined:
+    cases: list[tuple[Skill, Case]] = Factory(list)
+    findings: list[Finding] = Factory(list)
+
+
+def examine(repo: Repository, found: Sequence[Skill], chosen: Sequence[Skill]) -> Examined:
+    """With no skill chosen, all of them, and the cases that belong to none."""
+    examined = Examined()
+    for skill in chosen or found:
+        reading = cases.read(repo, skill, found)
+        problems = [
+            *skill_files.problems(repo, skill),
+            *map(error, reading.errors),
+            *map(warning, reading.warnings),
+        ]
+        try:
+            triggers.load(repo, skill)
+        except UserError as problem:
+            problems.append(error(str(problem)))
+        if chosen and not reading.cases and not reading.errors:
+            problems.append(
+                warning(f"{skill.path}: has no cases; `skilltrial init {skill.name}` writes a first one")
+            )
+        examined.findings += [Finding(p.level, skill.path, None, p.message) for p in dict.fromkeys(problems)]
+        files = functools.cache(functools.partial(_files, repo, skill))
+        for case in reading.cases:
+            examined.cases.append((skill, case))
+            problems = [
+                *_of_case(repo, skill, case),
+                *leaks.of_the_answer(case),
+                *leaks.of_the_skill(case, skill, files),
+            ]
+            examined.findings += [Finding(p.level, skill.path, case.name, p.message) for p in problems]
+    if not chosen:
+        examined.findings += [
+            Finding(Level.WARNING, None, None, message) for message in _orphans(repo, found)
+        ]
+    return examined
+
+
+def _files(repo: Repository, skill: Skill) -> Tree:
+    try:
+        return skills.files(repo, skill).tree
+    except UserError:  # reported with the skill's own problems
+        return Tree()
+
+
+def _of_case(repo: Repository, skill: Skill, case: Case) -> Iterator[Problem]:
+    grading, origin = case.grading, case.origin
+    yield from (warning(f"{origin}: {note}") for note in case.notes)
+    if not case.task.turns[0]:
+        yield error(f"{origin}: has an empty prompt; write what the agent is asked")
+    if skill_use.without_command(case.task.turns[0], skill.aliases) != case.task.turns[0]:
+        yield warning(
+            f"{origin}: the prompt opens with the skill's command, which `none` does not have; remove it"
+        )
+    for item in grading.rubric:
+        if skill_use.is_all_it_asks(item, skill.aliases):
+            yield warning(
+                f"{origin}: {text.excerpt(item)} tells the judge which result had the skill; remove it"
+            )
+    # Beside a rubric, graders may be there only to guard against harm.
+    only_graders = grading.graders and not grading.verifier and not grading.rubric
+    if only_graders and all(grader.check(UNTOUCHED, _reader(case)).passed for grader in grading.graders):
+        yield error(f"{origin}: its graders all pass when nothing was done; add one that needs the work")
+    if re.search(r"(?m)^[ \t]*! [^\n|&\\]*\n\s*[^\s)#]", grading.hard_assertion or ""):
+        yield warning(
+            f"{origin}: in the hard assertion, `! command` fails only as the last line; add `|| exit 1`"
+        )
+    if origin.lower().endswith("case.md") and repo.work.view.item(origin):
+        folder = parent(origin)
+        fixture = next(
+            (join(folder, n) for n in Folder(repo.root).names(folder) if n.lower() == "fixture"), None
+        )
+        if fixture and not repo.work.view.item(fixture):
+            ignored = [
+                e.path for e in case.task.fixture.entries if not repo.work.view.item(join(fixture, e.path))
+            ]
+            if ignored:
+                more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
+                yield warning(
+                    f"{fixture}: git ignores {ignored[0]}{more}, so another checkout differs; `git add -f` it"
+                )
+
+
+def _reader(case: Case) -> Callable[[str], bytes | None]:
+    return lambda path: entry.data if (entry := case.task.fixture.get(path)) else None
+
+
+def _orphans(repo: Repository, found: Sequence[Skill]) -> Iterator[str]:
+    """As after a skill was renamed without its cases."""
+    known = {home for skill in found for home in homes.in_tests(repo, skill)}
+    files = [path for path in repo.work.view.under(TESTS) if path.lower().endswith("/case.md")]
+    folders = {parent(path) for path in files if repo.work.view.item(path)}
+    strays = {
+        parent(f) for f in folders if known.isdisjoint((f, parent(f))) and folders.isdisjoint(ancestors(f))
+    }
+    for home in sorted(strays):
+        if not any(part.startswith(("_", ".")) for part in home.split("/")):
+            step = text.hint(home, known, "tests/ mirrors each skill's path")
+            yield f"{home}: holds cases of no skill, so they never run; {step}"

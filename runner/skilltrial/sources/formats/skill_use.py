@@ -1,0 +1,49 @@
+"""Criteria that only ask whether the skill was used.
+
+The skill is forced on the arms that have it, so such a criterion tells the judge which result is which, and
+counts for the skill whatever it did.
+"""
+
+import re
+from collections.abc import Collection
+
+_MENTION = re.compile(
+    r"\S*skill\.md\b|\b(?:references|scripts)/\S+"
+    r"|(?:[`'\"/]*[\w:-]+[`'\"]* )?(?:sub-?)?skills?\b(?:['\u2019]s)?"
+)
+_USING = re.compile(
+    r"us(?:e|es|ed|ing|age)|utili[sz]\w+|load\w*|invo[kc]\w+|trigger\w*|activat\w+|read(?:s|ing)?|consult\w*"
+    r"|call(?:s|ed)?|follow\w*|fire[sd]?|appl(?:y|ies|ied)|open(?:s|ed)?|select\w*|pick\w*|leverag\w+|r[au]ns?"
+)
+_FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a an the this that its it is are was were be been has have had do does did not no never should must
+        will would and or by of to in on at for from with as before after first then up agent assistant model
+        claude ai response answer output run task request tool file files instructions guidance workflow
+        correct correctly proper properly appropriate appropriately right actually successfully automatically
+        relevant expected provided available bundled answering responding starting proceeding work least once
+        check checks verify ensure confirm whether evidence shows skill skills md""",
+    )
+)
+
+
+def is_all_it_asks(criterion: str, aliases: Collection[str]) -> bool:
+    """True if, without the skill and the words for using it, next to nothing is left."""
+    text = criterion.lower()[:2000]
+    for alias in sorted(aliases, key=len, reverse=True):
+        spelt = re.escape(alias.lower())
+        # A plain word, such as "pdf", names the skill only when it is written as a command.
+        lead = "[/$]?" if re.search(r"[-_ ]", alias) else "[/$]"
+        text = re.sub(rf"(?<![\w-]){lead}{spelt}(?![\w-])(?:[`'\"]? skill)?", "the skill", text)
+    if not _MENTION.search(text):
+        return False
+    verbs = [word for word in re.findall(r"\w+", text) if _USING.fullmatch(word)]
+    rest = [w for w in re.findall(r"\w+", _MENTION.sub(" ", text)) if w not in _FILLER and w not in verbs]
+    return bool(verbs) and len(rest) < 2
+
+
+def without_command(prompt: str, aliases: Collection[str]) -> str:
+    """A prompt may open with the skill's slash command, which the arm without the skill does not have."""
+    spelt = "|".join(map(re.escape, aliases))
+    return (re.sub(rf"\A[/$](?:[\w-]+:)?(?:{spelt})\s+", "", prompt) if aliases else "") or prompt
