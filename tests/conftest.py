@@ -5,15 +5,12 @@ import os
 
 import pytest
 
-MODEL_VARIABLES = ("ANTHROPIC_", "CLAUDE", "OPENAI_", "CODEX_", "GEMINI_", "AZURE_OPENAI_")
+from support.repos import is_foreign
 
 collect_ignore = ["skills"]
 
-for name in list(os.environ):
-    if name.startswith(MODEL_VARIABLES) or (
-        name.startswith("SKILLTRIAL_") and name not in {"SKILLTRIAL_CACHE", "SKILLTRIAL_DEBUG"}
-    ):
-        del os.environ[name]
+for name in list(filter(is_foreign, os.environ)):
+    del os.environ[name]
 
 # The reaper's image needs a registry, and every test removes what it starts.
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"

@@ -9,14 +9,22 @@ from pathlib import Path
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
 
 
+def is_foreign(variable):
+    """A model's key or address, or a setting of skilltrial, that no test may inherit from the machine."""
+    prefixes = ("ANTHROPIC_", "CLAUDE", "OPENAI_", "CODEX_", "GEMINI_", "AZURE_OPENAI_", "SKILLTRIAL_")
+    return variable.startswith(prefixes) and variable not in {"SKILLTRIAL_CACHE", "SKILLTRIAL_DEBUG"}
+
+
 def skill_md(name, body):
     return f"---\nname: {name}\ndescription: A skill for tests.\n---\n{body}\n"
 
 
 def environment(**extra):
-    """The tests' own environment, less what tells skilltrial that it runs in CI."""
-    kept = {k: v for k, v in os.environ.items() if k != "CI" and not k.startswith("GITHUB_")}
-    return kept | extra
+    """This process's environment, less the machine's own settings and what says that this is CI."""
+    kept = [
+        name for name in os.environ if not (is_foreign(name) or name == "CI" or name.startswith("GITHUB_"))
+    ]
+    return {name: os.environ[name] for name in kept} | extra
 
 
 class Repo:

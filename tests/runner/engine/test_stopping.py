@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from perf import chaos
 from support.model_server import KEY, ModelServer, Reply, Status
 from support.trials import PARROT, calling, containers_of, hello_repo, keyed, tally
 
@@ -87,3 +88,9 @@ def test_two_runs_at_once_harm_neither_each_other_nor_the_history(tmp_path):
         assert tally(json.loads(stdout)["skills"][0]) == (2, 0, 0, 0)
     lines = (repo.root / "tests/.reports/hello.history.jsonl").read_text().splitlines()
     assert [json.loads(line)["efficacy"] for line in lines] == ["pass", "pass"]
+
+
+def test_failing_calls_and_a_killed_runner_change_no_count(tmp_path):
+    clean, rough = chaos.compare(tmp_path, cases=2, trials=4, kills=1)
+    assert rough.failed_calls
+    assert (rough.counts, rough.paid_twice, rough.containers_left) == (clean.counts, 0, 0)

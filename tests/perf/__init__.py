@@ -1,0 +1,1 @@
+"""Benchmarks. Each prints its figure beside a baseline from the same run; pytest collects none of them."""
