@@ -23,6 +23,8 @@ _COLUMNS = {
 _UNKNOWN = ("", "-", "?", "n/a", "#n/a", "na", "null", "none", "nan", "unknown", "\u2013", "\u2014")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\u2019 _])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0+)?", re.ASCII)
 _DECIMAL = re.compile(r"\+?(\d{1,15}(?:[.,]\d{1,15})?(?:e[+-]?\d{1,2})?) ?([km]?)", re.ASCII)
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)
+_SUMS = ("total", "totals", "grand total", "sum")
 _SHAPE = "give a skill, and its stars or installs, in each entry"
 
 _Entry = tuple[str, Iterable[tuple[str, object]]]  # where it stands, and its fields
@@ -33,12 +35,15 @@ class _Object(list[tuple[str, object]]):
 
 
 def read(path: Path) -> list[Popularity]:
-    content = text.read(path)
+    content = _FENCE.sub("", text.read(path))
     is_json = path.suffix.lower() == ".json" or content.lstrip().startswith(("{", "["))
     found: dict[tuple[str, str], Popularity] = {}
     for origin, fields in (_from_json if is_json else _from_csv)(content, path):
         entry = _entry(origin, fields)
-        if found.setdefault(entry.key, entry) != entry:
+        # A spreadsheet's sum would be the most popular skill, and lower every other score.
+        if not is_json and not entry.repository and entry.key[0].rstrip(":") in _SUMS:
+            terminal.warn(f"{origin}: is taken for a sum and left out; if it is a skill, give its repository")
+        elif found.setdefault(entry.key, entry) != entry:
             raise UserError(f"{origin}: {text.excerpt(entry.skill)} is listed twice; keep one entry")
     return list(found.values())
 
@@ -111,7 +116,7 @@ def _entry(origin: str, fields: Iterable[tuple[str, object]]) -> Popularity:
     if not isinstance(skill, str) or not skill.strip():
         raise UserError(f"{origin}: names no skill; {_SHAPE}")
     return Popularity(
-        unicodedata.normalize("NFC", skill.strip()),
+        unicodedata.normalize("NFC", " ".join(skill.split())),
         _repository(repository, origin),
         _count(stars, f"{origin}: stars"),
         _count(installs, f"{origin}: installs"),

@@ -28,6 +28,8 @@ def read(tmp_path):
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace(",", "\t").encode("utf-16"),
         CSV + CSV,
+        CSV + "Total,,1200,35000\n",
+        f"```json\n{JSON}\n```\n",
         "Ours\n\nInstalls; Name ;GitHub Stars;Repo;Note\n-;cafe\u0301;1.200;acme/skills;x\n;;;\n35k;plain;0",
         'skill,url,stars,installs\ncafé,https://github.com/acme/skills.git,"1,200",N/A\nplain,,0.0,35 000',
         '{"skills": ' + JSON + "}",
