@@ -6,6 +6,7 @@ message, the same on every arm, and so is never the skill's argument.
 
 import json
 import re
+import shlex
 import uuid
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -17,9 +18,9 @@ from skilltrial.agents.protocol import Assignment, Attempt
 from skilltrial.agents.transcript import Transcript
 from skilltrial.case import SkillFiles
 from skilltrial.errors import UserError
-from skilltrial.images import runtimes
+from skilltrial.images import layout, runtimes
 from skilltrial.sandboxes.protocol import Box, Command
-from skilltrial.tree import digest_of
+from skilltrial.tree import Entry, Tree, digest_of
 
 if TYPE_CHECKING:
     from skilltrial.gateway import Session
@@ -64,6 +65,12 @@ _IGNORED_FIELDS = ("model", "effort", "context", "agent", "hooks", "allowed-tool
 # The CLI keeps these folder names for itself, and passes over a skill that has one.
 _RESERVED = ("synced", "anthropic-skills")
 
+# In an image with no bash every command of the model would fail, and the CLI go on. So it is lent ours.
+_SPARE_BASH = Entry(
+    ".claude/spare/bash", f'#!/bin/sh\nexec {shlex.join(layout.kit_program("bash"))} "$@"\n'.encode(), True
+)
+_WITH_BASH = 'command -v bash >/dev/null 2>&1 || export SHELL="$0"; exec "$@"'
+
 _ARGUMENTS = re.compile(r"(\\*)\$(?=ARGUMENTS)")
 _INLINE_SHELL = re.compile(r"(?<![^\s\ufeff])!(?=`[^`]+`)|```(?=!)")
 
@@ -98,11 +105,13 @@ class ClaudeCode:
         headless.link_skills(
             box, {f".claude/skills/{_command(name)}": name for name in headless.skill_names(assignment)}
         )
+        box.put(Tree([_SPARE_BASH]), box.home)
         pinned = variables(box, session, subscription=assignment.subscription)
         if assignment.force:
             # The control has no skill, not even one of the CLI's that shares the name of the one on trial.
             pinned["CLAUDE_CODE_DISABLE_BUNDLED_SKILLS"] = "1"
         argv = [
+            *("sh", "-c", _WITH_BASH, f"{box.home}/{_SPARE_BASH.path}"),
             box.runtime(),
             *HEADLESS,
             "--dangerously-skip-permissions",
@@ -138,6 +147,8 @@ def variables(box: Box, session: "Session", *, subscription: bool) -> dict[str, 
         **dict.fromkeys(_MODEL_VARIABLES, session.model),
         "CLAUDE_CONFIG_DIR": f"{box.home}/.claude",
         "ANTHROPIC_BASE_URL": box.listen(session.serve),
+        # One that the image sets would outrank the placeholder.
+        **dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"), ""),
         token: process.PLACEHOLDER_KEY,
     }
 

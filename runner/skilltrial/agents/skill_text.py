@@ -8,7 +8,7 @@ import yaml
 from attrs import evolve, frozen
 
 from skilltrial.case import SkillFiles
-from skilltrial.sources import frontmatter
+from skilltrial.sources import frontmatter, text
 from skilltrial.tree import Tree
 
 FILE = "SKILL.md"
@@ -38,7 +38,7 @@ def read(skill: SkillFiles) -> SkillText:
 
 @functools.lru_cache(maxsize=64)
 def _parse(source: bytes) -> SkillText:
-    document = frontmatter.split(source.decode(errors="replace"))
+    document = frontmatter.split(text.decode(source, FILE, lenient=True))
     return SkillText(document.meta, document.body)
 
 
@@ -53,8 +53,8 @@ def _one_line(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     plain = [str(item) for item in value] if isinstance(value, list) else str(value)
-    text = yaml.safe_dump(
+    line = yaml.safe_dump(
         plain, default_style='"', default_flow_style=True, allow_unicode=True, width=math.inf
     )
     # Some readers end the front matter at the first three dashes, wherever they stand.
-    return text.strip().replace("--", r"-\x2d")
+    return line.strip().replace("--", r"-\x2d")

@@ -10,6 +10,7 @@ from skilltrial.tree import Tree
 from skilltrial_core.bundle import Ending
 from support.agents import BODY, PROMPT, shell, skill, trial
 from support.model_server import MODEL, Call, Reply, turns
+from support.sandboxes import base_image
 
 pytestmark = pytest.mark.docker
 
@@ -133,3 +134,12 @@ def test_it_works_on_the_clis_newest_model_too():
     tried = trial(AGENT, skill(), turns(shell(AGENT, "echo hi"), "Done."), model="claude-opus-5-6")
     assert (tried.attempt.ending, tried.attempt.answer) == (Ending.FINISHED, "Done.")
     assert tried.witness.evidence().reached
+
+
+def test_its_commands_run_in_an_image_with_no_bash():
+    build = Tree.of({"Dockerfile": f"FROM {base_image().name}\nUSER 0\nRUN rm /bin/bash\n"})
+    task = Task((PROMPT,), environment=Environment(build=build))
+    tried = trial(
+        AGENT, skill(), turns(shell(AGENT, "[[ ! -e /bin/bash ]] && echo $((6 * 7))"), "Done."), task=task
+    )
+    assert tried.output.startswith("42")
