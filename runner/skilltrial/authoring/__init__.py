@@ -1,0 +1,1 @@
+"""`skilltrial init`: a starter case, or cases that a model drafts from the skill."""

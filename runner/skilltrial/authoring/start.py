@@ -1,0 +1,126 @@
+"""Gives a skill its first cases."""
+
+import itertools
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from skilltrial import models
+from skilltrial.errors import UserError
+from skilltrial.sources import cases, names, skills
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.skills import Skill
+from skilltrial.tree import Tree
+
+_DRAFTS = 3
+_STARTER = """\
+A starter case. The agent never sees this text, above the first section.
+
+- Replace the prompt with a real request, in a user's words. The arm without the skill gets it too, so
+  do not name the skill or repeat its advice.
+- Make each rubric item one thing that can be seen in the answer or in the files.
+- Put files for the agent in `fixture/`, beside this file.
+- Where a script can tell success, add `verifier/verify.sh` (exit 0 is success), and
+  `verifier/solve.sh`, a reference solution with which `skilltrial check` tests it.
+
+## Prompt
+
+Make up a small, realistic task in the area below. State it, then carry it out.
+
+Area: {area}
+
+## Rubric
+
+- Carries the task out, and does not only describe how one might.
+- The result is correct, and complete enough to use as it is.
+"""
+
+
+@frozen(kw_only=True)
+class Written:
+    format: int = 1
+    skill: str
+    path: str
+    cases: tuple[str, ...]  # their folders, from the repository's root
+    model: str | None = None
+    cost_usd: float | None = None
+
+
+def write(
+    repo: Repository,
+    skill: Skill,
+    found: Sequence[Skill],
+    environ: Mapping[str, str],
+    *,
+    drafts: int | None,
+    model: str | None,
+) -> Written:
+    home = repo.root / cases.folder(skill)
+    if not home.resolve().is_relative_to(repo.root):
+        raise UserError(f"{cases.folder(skill)}: leads out of the repository by a link; make it a folder")
+    access = None if drafts == 0 else _access(model, environ)
+    if access is None and drafts:
+        raise UserError("drafting needs a hosted model and ANTHROPIC_API_KEY; set it, or leave out --drafts")
+    home.mkdir(parents=True, exist_ok=True)  # before anything is spent
+    made, cost = [("starter", starter(skill))], None
+    if access:
+        from skilltrial.authoring import drafting
+
+        prompts = [case.task.prompt for case in cases.read(repo, skill, found).cases]
+        made, cost = drafting.draft(skill, skills.files(repo, skill), prompts, drafts or _DRAFTS, access)
+    folders = tuple(_place(home, name, tree).relative_to(repo.root).as_posix() for name, tree in made)
+    return Written(
+        skill=skill.name,
+        path=skill.path,
+        cases=folders,
+        model=access.model if access else None,
+        cost_usd=cost,
+    )
+
+
+def advice(written: Written) -> str:
+    check = f"`skilltrial check {shlex.quote('./' if written.path == '.' else written.skill)}`"
+    if written.model is None:
+        return f"Make it a real request, then run {check}. With ANTHROPIC_API_KEY, init drafts cases for you."
+    cost = "" if written.cost_usd is None else f", for ${written.cost_usd:.4f}"
+    return f"{written.model} wrote these{cost}. Read and correct each one, then run {check}."
+
+
+def starter(skill: Skill) -> Tree:
+    description = skill.card.document.meta.get("description")
+    area = " ".join(description.split()) if isinstance(description, str) else ""
+    # Its first sentence says what the skill is for. The rest often says how, which `none` must not learn.
+    area = area.partition(". ")[0][:200].replace("<!--", "") or skill.name.replace("-", " ")
+    return Tree.of({"case.md": _STARTER.format(area=area).encode(errors="replace")})
+
+
+def _access(model: str | None, environ: Mapping[str, str]) -> models.Access | None:
+    """A subscription token is for the Claude Code CLI alone, so it is not even looked at."""
+    keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    usable = {name: environ.get(name, "") for name in (*keys, "ANTHROPIC_BASE_URL")}
+    if not any(usable[name].strip() for name in keys):
+        return None
+    access = models.judge_access(model, usable)
+    return None if access.local else access
+
+
+def _place(home: Path, name: str, tree: Tree) -> Path:
+    """In a folder that this call made, so nothing that was there is ever touched."""
+    taken = {names.folded(child.name) for child in home.iterdir()}
+    for number in itertools.count(1):
+        folder = home / (name if number == 1 else f"{name}-{number}")
+        if names.folded(folder.name) not in taken:
+            break
+    folder.mkdir()
+    save(tree, folder)
+    return folder
+
+
+def save(tree: Tree, folder: Path) -> None:
+    for entry in tree.entries:
+        path = folder / entry.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(entry.data)
