@@ -1,0 +1,188 @@
+# Benchmarks the skills that a change touches. docs/ci.md shows how to call it.
+name: Benchmark
+
+on:
+  workflow_call:
+    inputs:
+      gate:
+        description: What fails the check. One of regression (a confirmed one), badges or none.
+        type: string
+        default: regression
+      options:
+        description: More options for `skilltrial run`, such as `--budget 5`.
+        type: string
+        default: ""
+      all:
+        description: Run every skill that has cases, and not only the changed ones.
+        type: boolean
+        default: false
+      cases-per-job:
+        description: A skill with more cases than this is split into shards.
+        type: number
+        default: 20
+      max-parallel:
+        description: Benchmark jobs at once. They share the key's rate limit.
+        type: number
+        default: 4
+      base-url:
+        description: ANTHROPIC_BASE_URL, for a proxy or another Messages server.
+        type: string
+        default: ""
+      package:
+        description: What pipx installs. By default, skilltrial at this workflow's own commit.
+        type: string
+        default: ""
+    secrets:
+      ANTHROPIC_API_KEY:
+        required: false
+      CLAUDE_CODE_OAUTH_TOKEN:
+        required: false
+      OPENAI_API_KEY:
+        required: false
+
+permissions:
+  contents: read
+
+env:
+  SKILLTRIAL_CI_DIR: ${{ github.workspace }}/ci
+  ANTHROPIC_BASE_URL: ${{ inputs.base-url }}
+
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+      jobs: ${{ steps.plan.outputs.jobs }}
+    steps:
+      - &get-skilltrial
+        if: inputs.package == ''
+        uses: actions/checkout@v6
+        with:
+          # The round trip through JSON is for actionlint, which does not know these two properties yet.
+          repository: ${{ fromJSON(toJSON(job)).workflow_repository }}
+          ref: ${{ fromJSON(toJSON(job)).workflow_sha }}
+          path: skilltrial
+          persist-credentials: false
+      - &install
+        name: Install skilltrial
+        run: pipx install "${PACKAGE:-./skilltrial}"
+        env:
+          PACKAGE: ${{ inputs.package }}
+      - &get-skills
+        uses: actions/checkout@v6 # keeps its read-only token, with which the base is fetched
+        with:
+          path: repository
+      - id: plan
+        name: List the changed skills
+        working-directory: repository
+        run: skilltrial ci plan --gate="$GATE" --options="$OPTIONS" --cases-per-job="$CASES_PER_JOB"
+        env:
+          GATE: ${{ inputs.gate }}
+          OPTIONS: ${{ inputs.options }}
+          CASES_PER_JOB: ${{ inputs.cases-per-job }}
+          SKILLTRIAL_CI_ALL: ${{ inputs.all }}
+          # Planning needs to know only which secrets there are.
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY && 'set' || '' }}
+          CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN && 'set' || '' }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY && 'set' || '' }}
+      - name: Say that skills were skipped
+        if: steps.plan.outputs.skipped != '0'
+        run: echo "::warning title=Skills not benchmarked::This run gets no secrets. See its summary."
+      - uses: actions/upload-artifact@v7
+        with:
+          name: skilltrial-job-plan
+          path: ci/jobs
+          overwrite: true
+
+  run:
+    name: run (${{ matrix.name }})
+    needs: plan
+    if: needs.plan.outputs.jobs != '0'
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      max-parallel: ${{ inputs.max-parallel }}
+      matrix: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    steps:
+      - *get-skilltrial
+      - *install
+      - *get-skills
+      - uses: actions/download-artifact@v8
+        with:
+          name: skilltrial-job-plan
+          path: ci/jobs
+      - &get-history
+        name: Restore the history
+        uses: actions/cache/restore@v5
+        with:
+          path: ci/history
+          key: skilltrial-history-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: skilltrial-history-
+      - id: store
+        name: Restore the trial store
+        uses: actions/cache/restore@v5
+        with:
+          path: ci/store
+          key: skilltrial-store-${{ matrix.store }}-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: |
+            skilltrial-store-${{ matrix.store }}-
+            skilltrial-store-${{ matrix.former_store }}-
+      - name: Benchmark
+        working-directory: repository
+        timeout-minutes: 340 # short of the job's own limit, so that what was paid for is still saved
+        run: exec skilltrial ci run "$JOB"
+        env:
+          JOB: ${{ matrix.job }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - name: Save the trial store
+        if: always() && steps.store.outcome == 'success'
+        uses: actions/cache/save@v5
+        with:
+          path: ci/store
+          key: ${{ steps.store.outputs.cache-primary-key }}
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: skilltrial-job-${{ matrix.job }}
+          path: |
+            ci/jobs
+            !ci/jobs/plan.json
+          overwrite: true
+
+  report:
+    needs: [plan, run]
+    if: always() # a required check that is skipped counts as passed
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - *get-skilltrial
+      - *install
+      - *get-history
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: skilltrial-job-*
+          merge-multiple: true
+          path: ci/jobs
+      - name: Merge, summarise and comment
+        run: skilltrial ci report
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+      - name: Save the history
+        if: always() && needs.run.result != 'skipped'
+        uses: actions/cache/save@v5
+        with:
+          path: ci/history
+          key: skilltrial-history-${{ github.run_id }}-${{ github.run_attempt }}
+      - if: always()
+        uses: actions/upload-artifact@v7
+        with:
+          name: skilltrial-reports
+          path: ci/reports
+          if-no-files-found: ignore
+          overwrite: true

@@ -1,0 +1,97 @@
+"""Finds the base of a change in a shallow, detached checkout, and fetches what the comparison needs."""
+
+from pathlib import Path
+
+from skilltrial import terminal
+from skilltrial.ci.event import Event
+from skilltrial.errors import UserError
+from skilltrial.sources import git
+from skilltrial.sources.remote_git import FULL_COMMIT
+from skilltrial.sources.repository import Repository
+
+_DEEPENINGS = ("--depth=50", "--depth=1000", "--unshallow")
+
+
+def base(repo: Repository, event: Event, ref: str | None) -> str | None:
+    """The commit that `previous` comes from, or None if the event's own is gone, as after a forced push."""
+    if ref:
+        return _resolve(repo, ref)
+    parents = _parents(repo.root)
+    if event.pull_head and parents[1:] == [event.pull_head]:
+        # GitHub's trial merge. The branch may have moved on since, with edits that are not this change's.
+        return parents[0]
+    if event.before is not None:
+        return event.before if FULL_COMMIT.fullmatch(event.before) and _get(repo.root, event.before) else None
+    if event.target:
+        return _tip(repo.root, f"refs/heads/{event.target}")
+    local = repo.base()
+    return local.commit if local else _tip(repo.root, "HEAD")
+
+
+def connect(repo: Repository, commit: str) -> None:
+    """Fetch the base, and the commits back to where HEAD left it: they tell what changed and what moved."""
+    root = repo.root
+    if not _get(root, commit):
+        raise UserError(
+            f"the base {commit[:12]} cannot be fetched from origin; keep the checkout's credentials"
+        )
+    for deepening in _DEEPENINGS:
+        if git.ask(root, "merge-base", "HEAD", commit) or not _is_shallow(root):
+            return
+        try:
+            _fetch(root, [deepening], commit, repo.head() or commit)
+        except git.GitError as error:
+            terminal.warn(f"more history cannot be fetched, so the base's own edits count too: {error.cause}")
+            return
+
+
+def _resolve(repo: Repository, ref: str) -> str:
+    if FULL_COMMIT.fullmatch(ref):
+        return ref.lower()
+    try:
+        local = repo.base(ref)
+    except UserError:
+        local = None
+    return local.commit if local else _tip(repo.root, ref)
+
+
+def _tip(root: Path, ref: str) -> str:
+    if git.ask(root, "check-ref-format", "--allow-onelevel", f"refs/{ref}") is None:
+        raise UserError(f"{ref} is not the name of a branch; check --base")
+    try:
+        _fetch(root, _one_commit(root), ref)
+    except git.GitError as error:
+        raise UserError(f"{ref} cannot be fetched from origin ({error.cause}); check --base") from None
+    return git.run(root, "rev-parse", "FETCH_HEAD^{commit}").decode().strip()
+
+
+def _get(root: Path, commit: str) -> bool:
+    if git.ask(root, "cat-file", "-e", f"{commit}^{{commit}}") is None:
+        if not commit.strip("0"):  # GitHub's word for a branch that is new
+            return False
+        try:
+            _fetch(root, _one_commit(root), commit)
+        except git.GitError:
+            return False
+    return True
+
+
+def _parents(root: Path) -> list[str]:
+    """From the object itself: a shallow clone hides them from every other command."""
+    header = (git.ask(root, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
+    return [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+
+
+def _is_shallow(root: Path) -> bool:
+    return git.ask(root, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def _one_commit(root: Path) -> list[str]:
+    """A depth would make a whole clone shallow."""
+    return ["--depth=1"] if _is_shallow(root) else []
+
+
+def _fetch(root: Path, options: list[str], *wanted: str) -> None:
+    git.run(
+        root, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *options, "--", "origin", *wanted
+    )

@@ -1,0 +1,122 @@
+"""The last job: joins what the matrix left, accounts for what it did not, and keeps the history."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from attrs import frozen
+
+from skilltrial.ci.job import STAMP, Stamp
+from skilltrial.ci.plan import Folders, Member, Plan
+from skilltrial.engine.merging import merge
+from skilltrial.engine.reports import BUNDLE, HISTORY, UNRUN, Reports, load
+from skilltrial.errors import UserError
+from skilltrial.sources import names
+from skilltrial_core import merge as shards
+from skilltrial_core import render
+from skilltrial_core.bundle import Bundle
+from skilltrial_core.results import Results, Unrun
+
+_NAMES_SHOWN = 15
+
+
+@frozen
+class Joined:
+    results: tuple[Results, ...] = ()
+    unrun: tuple[Unrun, ...] = ()
+
+
+def join(folders: Folders, plan: Plan) -> Joined:
+    """Every planned skill ends with a result or with a row that says why it has none."""
+    if not plan.jobs:
+        return Joined()
+    stamps = {n: stamp for n in range(1, len(plan.jobs) + 1) if (stamp := _stamp(folders.job(n), plan))}
+    whole, unrun = _sort_out(folders, plan, stamps)
+    out, kept = Reports(folders.reports), Reports(folders.history)
+    out.create()
+    retired = {key for stamp in stamps.values() for key in stamp.retired}
+    for key in retired:
+        kept.path(key, HISTORY).unlink(missing_ok=True)
+    # What was kept comes first, and may be newer than what the jobs started from.
+    for source in (kept.folder, *map(folders.job, stamps)):
+        for key in _histories(source):
+            out.add_history(key, Reports(source).history_text(key))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = [Path(scratch, str(n)) for n in range(len(whole))]
+        for folder, bundle in zip(staged, whole, strict=True):
+            folder.mkdir()
+            shutil.copyfile(bundle, folder / bundle.name)
+        results, _ = merge(staged, out)
+    for row in unrun:
+        out.write_unrun(row)
+    out.write_index(results, unrun)
+
+    kept.folder.mkdir(parents=True, exist_ok=True)
+    for key in _histories(out.folder):
+        shutil.copyfile(out.path(key, HISTORY), kept.path(key, HISTORY))
+    return Joined(tuple(results), tuple(unrun))
+
+
+def markdown(plan: Plan, joined: Joined, link: str | None) -> str:
+    parts = [render.markdown(joined.results, joined.unrun).rstrip()]
+    if plan.skipped:
+        parts.append(
+            f"**Skipped, so not measured:** {_listed(plan.skipped)}. A pull request from a fork or from "
+            "Dependabot gets no secrets. A maintainer can push it to a branch of this repository."
+        )
+    elif not plan.jobs:
+        parts.append("No skill with cases has changed.")
+    if plan.without_cases:
+        parts.append(f"Changed, but without cases: {_listed(plan.without_cases)}. See `skilltrial init`.")
+    reports = (
+        f" [The reports]({link}) are in the artifact `skilltrial-reports`." if link and plan.jobs else ""
+    )
+    parts.append(f"Commit `{plan.commit[:12]}` against `{plan.base[:12]}`, gate `{plan.gate}`.{reports}")
+    return "\n\n".join(parts) + "\n"
+
+
+def _listed(keys: Sequence[str]) -> str:
+    shown = ", ".join(f"`{names.safe(key, 'skill')}`" for key in keys[:_NAMES_SHOWN])
+    return shown + (f" and {len(keys) - _NAMES_SHOWN} more" if len(keys) > _NAMES_SHOWN else "")
+
+
+def _histories(folder: Path) -> list[str]:
+    return sorted(path.name.removesuffix(HISTORY) for path in folder.glob(f"*{HISTORY}"))
+
+
+def _stamp(folder: Path, plan: Plan) -> Stamp | None:
+    try:
+        stamp = load(folder / STAMP, Stamp)
+    except (UserError, OSError):
+        return None
+    return stamp if stamp.plan == plan.digest else None
+
+
+def _sort_out(folders: Folders, plan: Plan, stamps: dict[int, Stamp]) -> tuple[list[Path], list[Unrun]]:
+    """The bundles that make whole runs, and a row for every other skill."""
+    jobs_of: defaultdict[Member, list[int]] = defaultdict(list)
+    for number, job in enumerate(plan.jobs, 1):
+        for member in job.members:
+            jobs_of[member].append(number)
+    whole, unrun = [], []
+    for member, numbers in jobs_of.items():
+        try:
+            parts = [_bundle_of(member, folders.job(n), plan.jobs[n - 1].shard, n in stamps) for n in numbers]
+            shards.join([load(part, Bundle) for part in parts])
+            whole += parts
+        except (UserError, shards.MergeError) as error:
+            unrun.append(Unrun(member.skill, member.path, member.key, str(error)))
+    return whole, unrun
+
+
+def _bundle_of(member: Member, folder: Path, shard: str | None, stamped: bool) -> Path:
+    reports = Reports(folder)
+    if stamped and reports.path(member.key, UNRUN).exists():
+        raise UserError(load(reports.path(member.key, UNRUN), Unrun).reason)
+    if not stamped or not reports.path(member.key, BUNDLE).exists():
+        job = f"the job for shard {shard}" if shard else "its job"
+        raise UserError(f"{job} ended without a result; see its log, and run the failed jobs again")
+    return reports.path(member.key, BUNDLE)

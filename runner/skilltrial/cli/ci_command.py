@@ -1,0 +1,112 @@
+from pathlib import Path
+
+import click
+
+from skilltrial.cli import options
+
+_folder = click.option(
+    "--dir",
+    "folder",
+    required=True,
+    envvar="SKILLTRIAL_CI_DIR",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    metavar="DIR",
+    help="Where the three steps keep their files. Outside the repository.",
+)
+
+
+@click.group("ci")
+def command() -> None:
+    """The steps of the GitHub workflow: plan the jobs, run one, report on all.
+
+    \b
+    Example:
+      skilltrial ci plan --dir ../ci
+      skilltrial ci run 1 --dir ../ci
+      skilltrial ci report --dir ../ci
+    """
+
+
+@command.command("plan")
+@_folder
+@click.option(
+    "--gate",
+    type=options.OPTIONS["gate"]["type"],
+    default="regression",
+    help="What fails the check. Default: a confirmed regression.",
+)
+@click.option("--options", "run_options", default="", metavar="WORDS", help="More options for `run`.")
+@click.option("--base", metavar="REF", help="What to compare with. Default: from the GitHub event.")
+@click.option("--all", "everything", is_flag=True, envvar="SKILLTRIAL_CI_ALL", help="Unchanged skills too.")
+@click.option(
+    "--cases-per-job",
+    type=click.IntRange(min=1),
+    default=20,
+    metavar="N",
+    help="A skill with more cases is split into shards. Default: 20.",
+)
+@options.json_flag
+def plan(
+    folder: Path,
+    gate: str,
+    run_options: str,
+    base: str | None,
+    everything: bool,
+    cases_per_job: int,
+    as_json: bool,
+) -> None:
+    """List the changed skills, as a matrix of jobs. Fetches what a shallow checkout lacks.
+
+    \b
+    Example:
+      skilltrial ci plan --dir ../ci --options='--budget 5'
+    """
+    import os
+
+    from skilltrial.ci import event, steps
+    from skilltrial.ci.plan import Folders, make
+    from skilltrial.sources.repository import Repository
+
+    made = make(
+        Repository.around(Path.cwd()),
+        event.read(os.environ),
+        os.environ,
+        gate=gate,
+        run_options=run_options,
+        base_ref=base,
+        everything=everything,
+        cases_per_job=cases_per_job,
+    )
+    steps.announce(Folders(folder), made, as_json=as_json)
+
+
+@command.command("run")
+@click.argument("job", type=int)
+@_folder
+def run(job: int, folder: Path) -> int:
+    """Benchmark the skills of one job of the plan.
+
+    \b
+    Example:
+      skilltrial ci run 1 --dir ../ci
+    """
+    from skilltrial.ci import steps
+    from skilltrial.ci.plan import Folders
+
+    return steps.run_job(Folders(folder), job)
+
+
+@command.command("report")
+@_folder
+@options.json_flag
+def report(folder: Path, as_json: bool) -> int:
+    """Merge the jobs' reports, write the step summary, and keep one pull-request comment up to date.
+
+    \b
+    Example:
+      skilltrial ci report --dir ../ci
+    """
+    from skilltrial.ci import steps
+    from skilltrial.ci.plan import Folders
+
+    return steps.conclude(Folders(folder), as_json=as_json)

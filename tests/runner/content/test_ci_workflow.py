@@ -1,0 +1,193 @@
+"""The three steps together, each on a machine of its own, and the YAML that joins them."""
+
+import itertools
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from skilltrial.cli import ci_command
+from support.actions import TOKEN, Hub, serving
+from support.repos import Repo, skill_md
+
+ROOT = Path(__file__).parents[3]
+WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
+AGENT = 'if [ -n "$SKILL_DIR" ]; then tail -n 1 "$SKILL_DIR/SKILL.md"; fi'
+OPTIONS = shlex.join(["--sandbox", "worktree", "--agent-command", AGENT, "--jobs", "2"])
+
+
+def skill(name, body="good", cases=("one",)):
+    files = {f"skills/{name}/SKILL.md": skill_md(name, body)}
+    for case in cases:
+        files[f"tests/skills/{name}/{case}/case.md"] = f"## Prompt\nDo {case}.\n"
+        files[f"tests/skills/{name}/{case}/verifier/verify.sh"] = 'grep -q good "$ANSWER"\n'
+    return files
+
+
+class Workflow:
+    """Does what the YAML does: moves `jobs` as artifacts, and `history` and `store` as caches."""
+
+    def __init__(self, root, api):
+        self.hub, self.api, self.root = Hub(root), api, root
+        self._machines = itertools.count()
+
+    def step(self, repo, *args, get=(), keep=()):
+        machine = self.root / f"machine-{next(self._machines)}"
+        machine.mkdir()
+        for name, part in get:
+            if (self.root / name).exists():
+                shutil.copytree(self.root / name, machine / part)
+        env = self.hub.event | {"SKILLTRIAL_CI_DIR": str(machine), "no_proxy": "127.0.0.1"}
+        env |= {"GITHUB_OUTPUT": str(machine / "out"), "GITHUB_STEP_SUMMARY": str(machine / "summary")}
+        done = repo.cli("ci", *args, env=env | {"GITHUB_API_URL": self.api.url, "GITHUB_TOKEN": TOKEN})
+        for name, part in keep:
+            if (machine / part).exists():
+                shutil.rmtree(self.root / name, ignore_errors=True)
+                shutil.copytree(machine / part, self.root / name)
+        done.machine = machine
+        return done
+
+    def run(self, *args, options=f"{OPTIONS} --trials 1", dead=()):
+        artifacts, history = ("artifacts", "jobs"), ("history", "history")
+        self.api.head = self.hub.origin.git(
+            "for-each-ref", "--format=%(objectname)", "refs/heads/topic"
+        ).strip()
+        planned = self.step(self.hub.checkout(), "plan", f"--options={options}", *args, keep=[artifacts])
+        assert planned.returncode == 0, planned.stderr
+        lines = (planned.machine / "out").read_text().splitlines()
+        self.outputs = {name: json.loads(value) for name, value in (line.split("=", 1) for line in lines)}
+        self.jobs = []
+        for row in self.outputs["matrix"]["include"]:
+            if row["name"] not in dead:
+                store = (row["store"], "store")
+                get, keep = [artifacts, history, store], [artifacts, store]
+                self.jobs.append(self.step(self.hub.checkout(), "run", row["job"], get=get, keep=keep))
+        nowhere = Repo(self.root / "empty", init=False)
+        done = self.step(nowhere, "report", "--json", get=[artifacts, history], keep=[history])
+        done.summary = (done.machine / "summary").read_text()
+        return done
+
+    def history(self):
+        return {f.name.split(".")[0]: len(f.read_text().splitlines()) for f in self.root.glob("history/*")}
+
+
+@pytest.fixture
+def workflow(tmp_path):
+    with serving() as api:
+        yield Workflow(tmp_path, api)
+
+
+def test_a_confirmed_regression_fails_the_check_and_its_fix_updates_the_comment(workflow):
+    hub = workflow.hub
+    hub.origin.write(skill("a") | skill("b")).commit()
+    hub.branch().write(skill("a", "broken")).commit()
+    hub.pull_request()
+    done = workflow.run(options=OPTIONS)
+    assert done.returncode == 1, done.stderr + workflow.jobs[0].stderr
+    assert re.search(r"\| `a` \|.*fail.*confirmed", done.summary) and "`b`" not in done.summary
+    assert (done.machine / "reports/index.html").exists() and (done.machine / "reports/a.html").exists()
+
+    hub.origin.git("switch", "-q", "topic")
+    hub.origin.write(skill("a", "good again")).commit()
+    hub.pull_request()
+    done = workflow.run(options=OPTIONS)
+    assert done.returncode == 0, done.stderr
+    assert workflow.api.bodies == [f"<!-- skilltrial -->\n{done.summary}"]
+    assert workflow.history() == {"a": 2}
+    trials = json.loads((done.machine / "reports/a.bundle.json").read_text())["cases"][0]["trials"]
+    assert {trial["arm"] for trial in trials if trial["reused"]} == {"previous", "none"}
+
+
+def test_history_follows_a_rename_and_shards_add_one_line(workflow):
+    hub = workflow.hub
+    hub.origin.write(skill("a", cases=("one", "two")) | skill("b")).commit()
+    hub.start("schedule")
+    assert workflow.run().returncode == 0
+    hub.branch().git("mv", "skills/a", "skills/z")
+    hub.origin.git("mv", "tests/skills/a", "tests/skills/z")
+    hub.origin.write({"skills/z/SKILL.md": skill_md("z", "good")}).commit()
+    hub.pull_request()
+    done = workflow.run("--cases-per-job=1")
+    assert [row["name"] for row in workflow.outputs["matrix"]["include"]] == ["z 1/2", "z 2/2"]
+    (results,) = json.loads(done.stdout)["skills"]
+    assert (results["regression"], [case["name"] for case in results["cases"]]) == ("pass", ["one", "two"])
+    assert workflow.history() == {"z": 2, "b": 1}
+
+
+def test_a_dead_job_a_dead_shard_and_a_broken_skill_each_get_a_row(workflow):
+    broken = skill("broken") | {"tests/skills/broken/one/case.md": "## Promt\nGo.\n"}
+    workflow.hub.origin.write(skill("dead") | skill("fine") | skill("half", cases="ab") | broken).commit()
+    workflow.hub.start("schedule")
+    done = workflow.run("--cases-per-job=1", dead=["dead", "half 2/2"])
+    assert (done.returncode, [job.returncode for job in workflow.jobs]) == (3, [2, 0, 0])
+    batch = json.loads(done.stdout)
+    reasons = {row["skill"]: row["reason"] for row in batch["unrun"]}
+    assert [results["skill"] for results in batch["skills"]] == ["fine"]
+    assert "did you mean Prompt" in reasons["broken"]
+    assert "its job ended without a result" in reasons["dead"] and "shard 2/2" in reasons["half"]
+    assert done.summary.count("**not run**") == 3
+
+
+def test_an_earlier_attempts_result_does_not_stand_in_for_a_dead_job(workflow):
+    workflow.hub.origin.write(skill("a")).commit()
+    workflow.hub.start("schedule")
+    assert workflow.run().returncode == 0
+    assert workflow.run("--gate=badges", dead=["a"]).returncode == 3
+
+
+def test_an_empty_matrix_passes_and_writes_no_comment(workflow):
+    workflow.hub.origin.write(skill("a")).commit()
+    workflow.hub.branch().write({"README.md": "words"}).commit()
+    workflow.hub.pull_request()
+    done = workflow.run()
+    assert (done.returncode, workflow.outputs["jobs"], workflow.api.bodies) == (0, 0, [])
+    assert "No skill with cases has changed" in done.summary
+
+
+def test_a_fork_with_no_secret_and_a_read_only_token_is_a_visible_skip(workflow):
+    workflow.hub.origin.write(skill("a")).commit()
+    workflow.hub.branch().write(skill("a", "edited")).commit()
+    workflow.hub.pull_request(fork=True)
+    workflow.api.refusal = 403
+    done = workflow.run(options="")
+    assert (done.returncode, workflow.outputs["skipped"]) == (0, 1)
+    assert "**Skipped, so not measured:** `a`" in done.summary and "as on a fork" in done.stderr
+
+
+def test_a_plan_that_failed_is_no_pass(workflow):
+    done = workflow.step(workflow.hub.origin, "report")
+    assert done.returncode == 2
+    assert "No verdict" in (done.machine / "summary").read_text()
+
+
+def steps_of(path):
+    return [
+        step for job in yaml.safe_load(path.read_text())["jobs"].values() for step in job.get("steps", ())
+    ]
+
+
+def test_no_expression_is_expanded_inside_a_shell_command():
+    commands = [step["run"] for path in WORKFLOWS for step in steps_of(path) if "run" in step]
+    assert commands and not [command for command in commands if "${{" in command]
+
+
+def test_the_workflow_calls_the_steps_with_options_that_they_have():
+    calls = [
+        s["run"] for s in steps_of(ROOT / ".github/workflows/benchmark.yml") if " ci " in s.get("run", "")
+    ]
+    steps = [re.search(r"skilltrial ci (\w+)", call)[1] for call in calls]
+    assert steps == ["plan", "run", "report"]
+    for step, call in zip(steps, calls, strict=True):
+        known = {name for parameter in ci_command.command.commands[step].params for name in parameter.opts}
+        assert set(re.findall(r"--[\w-]+", call)) <= known
+
+
+def test_only_the_job_that_gets_no_secret_may_write():
+    document = yaml.safe_load((ROOT / ".github/workflows/benchmark.yml").read_text())
+    assert document["permissions"] == {"contents": "read"}
+    assert [name for name, job in document["jobs"].items() if "permissions" in job] == ["report"]
+    assert "secrets." not in json.dumps(document["jobs"]["report"])
