@@ -10,6 +10,8 @@ from attrs import frozen
 from skilltrial.gateway.upstream import Api
 
 _MOST_VALUES = 1_000_000  # each takes far more room in memory than in the request
+_MOST_CHARACTERS = 8_000_000  # of a prompt's text that is looked at: more than any model reads
+_NO_TEXT = ("type", "cache_control")
 _COUNT = "/v1/messages/count_tokens"
 _PATHS = {Api.MESSAGES: ("/v1/messages", _COUNT), Api.RESPONSES: ("/v1/responses",)}
 _HEADERS = re.compile(
@@ -74,12 +76,18 @@ class Request:
 
     @property
     def conversation(self) -> str:
-        return "\n".join(_strings([self.body.get("messages"), self.body.get("input")]))
+        return self._text("messages", "input")
 
     @property
     def prompt(self) -> str:
-        system = _strings([self.body.get("system"), self.body.get("instructions")])
-        return "\n".join([*system, self.conversation])
+        return self._text("system", "instructions", "messages", "input")
+
+    def _text(self, *names: str) -> str:
+        parts, room = [], _MOST_CHARACTERS
+        for text in _strings([self.body.get(name) for name in names]):
+            parts.append(text[:room])
+            room -= len(parts[-1])
+        return "\n".join(parts)
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -91,7 +99,8 @@ def _strings(value: object) -> Iterator[str]:
             case list(items):
                 stack += reversed(items)
             case dict(fields):
-                stack += [v for name, v in reversed(fields.items()) if name not in ("type", "cache_control")]
+                if fields.get("type") != "base64":
+                    stack += [v for name, v in reversed(fields.items()) if name not in _NO_TEXT]
 
 
 def is_model_call(api: Api, method: str, target: str) -> bool:
