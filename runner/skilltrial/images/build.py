@@ -1,4 +1,4 @@
-"""Building an image: from a Dockerfile, or the base image with no registry at all."""
+"""Building an image from a Dockerfile."""
 
 import contextlib
 import io
@@ -6,7 +6,6 @@ import queue
 import re
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable
 
@@ -14,6 +13,7 @@ from docker.utils.build import PatternMatcher
 
 from skilltrial import paths
 from skilltrial.errors import UserError
+from skilltrial.images import bootstrap
 from skilltrial.images.engine import CONTENT, FAILURES, Engine, cause_of
 from skilltrial.terminal import one_line
 from skilltrial.tree import Tree
@@ -138,30 +138,10 @@ def base(engine: Engine, tag: str, say: Callable[[str], None]) -> None:
     try:
         from_context(engine, base_recipe(), tag, BUILD_TIMEOUT)
     except BuildFailed as failure:
-        if not shutil.which("mmdebstrap"):
+        if not bootstrap.possible():
             raise UserError(
                 f"the base image could not be built: {failure}; let Docker reach a registry and Debian's "
                 "packages, or install mmdebstrap, which needs no registry"
             ) from None
         say("Docker could not build it from a registry, so mmdebstrap makes it from Debian's packages")
-        _bootstrap(engine, tag)
-
-
-def _bootstrap(engine: Engine, tag: str) -> None:
-    recipe = base_recipe().entries[0].data.decode()
-    release = base_parent().removeprefix("debian:").removesuffix("-slim")
-    [packages] = re.findall(r'^ARG PACKAGES="(.*)"', recipe, re.MULTILINE)
-    settings = [*re.findall(r"^(?:ENV|CMD) .*", recipe, re.MULTILINE), f"LABEL {CONTENT}={tag}"]
-    options = ["--variant=apt", f"--architectures={engine.architecture}", f"--include={packages}"]
-    with tempfile.TemporaryDirectory(prefix="skilltrial-") as folder:
-        command = ["mmdebstrap", *options, release, f"{folder}/base.tar"]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-        if done.returncode:
-            cause = one_line(" ".join(line for line in done.stderr.splitlines() if line.startswith("E:")))
-            raise UserError(f"mmdebstrap could not make the base image: {cause}; let Docker reach a registry")
-        repository, _, version = tag.partition(":")
-        answer = engine.api.import_image(f"{folder}/base.tar", repository, version, changes=settings)
-    if not engine.inspect_image(tag):
-        raise UserError(
-            f"Docker could not import the base image: {one_line(answer)}; check its free disk space"
-        )
+        bootstrap.make(engine, base_recipe().entries[0].data.decode(), tag)

@@ -21,6 +21,7 @@ from skilltrial.tree import digest_of
 
 RUN, HOST, PROCESS, LIFETIME = (f"skilltrial.{name}" for name in ("run", "host", "process", "lifetime"))
 CONTENT = "skilltrial.content"  # on the images and volumes that are ours
+_OLDEST_API = "1.41"  # Docker 20.10
 GONE = "the Docker Engine has stopped answering; start it, and run again"
 FAILURES = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError, OSError)
 
@@ -79,20 +80,21 @@ class Engine:
     def __init__(self, environment: Mapping[str, str] | None = None, timeout: float = 60) -> None:
         self.labels = owner_labels()
         self._environment = dict(os.environ if environment is None else environment)
-        self._timeout = timeout
+        self.timeout = timeout
 
-    def connect(self, timeout: float, version: str | None = None) -> Any:
+    def connect(self, timeout: float, version: str) -> Any:
         options = {"environment": self._environment, "max_pool_size": 256, "use_ssh_client": True}
-        return docker.from_env(version=version, timeout=timeout, **options).api  # type: ignore[arg-type]
+        api = docker.from_env(version=version, timeout=timeout, **options).api  # type: ignore[arg-type]
+        api.trust_env = False  # REQUESTS_CA_BUNDLE would take the place of the engine's own certificate
+        return api
 
     @cached_property
     def api(self) -> Any:
         try:
-            api = self.connect(min(self._timeout, 15))
-        except (*FAILURES, ValueError) as error:
+            with contextlib.closing(self.connect(min(self.timeout, 15), _OLDEST_API)) as probe:
+                return self.connect(self.timeout, probe.version(api_version=False)["ApiVersion"])
+        except (*FAILURES, ValueError, KeyError) as error:
             raise UserError(_advice(cause_of(error))) from None
-        api.timeout = self._timeout
-        return api
 
     @cached_property
     def info(self) -> dict[str, Any]:
@@ -109,7 +111,7 @@ class Engine:
 
     def answers(self) -> bool:
         try:
-            with contextlib.closing(self.connect(min(self._timeout, 5), self.api.api_version)) as api:
+            with contextlib.closing(self.connect(min(self.timeout, 5), self.api.api_version)) as api:
                 return bool(api.ping())
         except FAILURES:
             return False
@@ -166,7 +168,7 @@ class Engine:
 
     def remove(self, container: str) -> None:
         """Returns when it is gone, whoever removed it."""
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self.timeout
         while True:
             try:
                 self.api.remove_container(container, v=True, force=True)

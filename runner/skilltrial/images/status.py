@@ -1,10 +1,8 @@
 """How Docker stands, found without building or pulling anything."""
 
-import shutil
-
 from attrs import frozen
 
-from skilltrial.images import build
+from skilltrial.images import bootstrap, build
 from skilltrial.images.engine import FAILURES, Engine, cause_of
 from skilltrial.images.library import Library
 
@@ -31,11 +29,7 @@ def status(image: str | None = None, engine: Engine | None = None) -> Status:
         present, has_base = (engine.inspect_image(tag) is not None for tag in (name, base))
     problem = None
     # Any image needs the base image too, which the supervisor comes from.
-    if (
-        not has_base
-        and not shutil.which("mmdebstrap")
-        and (cause := _unpullable(engine, build.base_parent()))
-    ):
+    if not has_base and not bootstrap.possible() and (cause := _unpullable(engine, build.base_parent())):
         problem = f"{base} cannot be built: {cause}; let Docker reach a registry, or install mmdebstrap"
     if name != base and not present and (cause := _unpullable(engine, name)):
         problem = f"{name} cannot be pulled: {cause}; check its name, or `docker login`"

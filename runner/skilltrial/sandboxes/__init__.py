@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _SANDBOXES = {
     "docker": "DockerSandbox",
     "worktree": "WorktreeSandbox",
+    "kubernetes": "KubernetesSandbox",
 }
 NAMES = tuple(_SANDBOXES)
 

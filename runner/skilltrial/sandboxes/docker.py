@@ -58,7 +58,7 @@ class DockerSandbox:
         with self.engine.setting_up("Docker could not be prepared"):
             if not self._swept:
                 self._swept = True
-                if count := tidy.sweep(self.engine).containers:
+                if count := len(tidy.sweep(self.engine).containers):
                     self._say(
                         f"Removed {count} container{'s' * (count > 1)} of an earlier run that was killed"
                     )

@@ -61,6 +61,7 @@ class Link:
         except ValueError as error:
             raise SandboxError(str(error)) from None
         except OSError as error:
+            self._ended.wait(2)  # the box's last words, if it left any, are a better cause
             self.end(f"its stream broke ({error})")
 
     @contextlib.contextmanager

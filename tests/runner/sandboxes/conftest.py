@@ -1,0 +1,50 @@
+"""A test that asks for `kind`, `sandbox` or `box` runs on every sandbox; with `contained`, on those that isolate."""
+
+import pytest
+
+from skilltrial.sandboxes.stream import Bounds
+from support import cluster
+from support.sandbox_kinds import KINDS
+from support.sandboxes import open_box, shared_sandbox
+
+
+def pytest_generate_tests(metafunc):
+    given = [mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")]
+    if "kind" in metafunc.fixturenames and not any("kind" in names for names in given):
+        kinds = [kind for kind in KINDS if kind.contained or "contained" not in metafunc.fixturenames]
+        metafunc.parametrize("kind", [pytest.param(kind, id=kind.name, marks=kind.marks) for kind in kinds])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cluster"):
+        cluster.require()
+
+
+@pytest.fixture
+def contained(kind):
+    return kind
+
+
+@pytest.fixture
+def sandbox(kind):
+    return shared_sandbox(kind.name)
+
+
+@pytest.fixture
+def box(sandbox):
+    with open_box(sandbox) as opened:
+        yield opened
+
+
+@pytest.fixture
+def own_sandbox(kind):
+    """Makes a sandbox that the test may cancel, with the bounds that it names."""
+    made = []
+
+    def make(**bounds):
+        made.append(kind.make(bounds=Bounds(**bounds)))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()

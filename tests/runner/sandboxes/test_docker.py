@@ -1,0 +1,249 @@
+import contextlib
+import datetime
+import hashlib
+import ipaddress
+import json
+import re
+import secrets
+import ssl
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from skilltrial.case import Environment, SkillFiles
+from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, UserError
+from skilltrial.images import engine as engines
+from skilltrial.images import tidy
+from skilltrial.images.engine import Engine
+from skilltrial.images.status import status
+from skilltrial.images.volumes import Volumes
+from skilltrial.limits import MB
+from skilltrial.sandboxes.docker import DockerSandbox
+from skilltrial.sandboxes.protocol import Command
+from skilltrial.sandboxes.stream import Bounds
+from skilltrial.tree import Tree
+from support.engine_proxy import EngineProxy
+from support.sandbox_kinds import containers, docker_client, eventually, run_label
+from support.sandboxes import base_image, open_box, say, sh, within
+
+pytestmark = pytest.mark.docker
+
+
+@pytest.fixture
+def closing():
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def new_skill():
+    """A skill that no engine has seen, whose volumes are removed afterwards."""
+    skill = SkillFiles("new", Tree.of({"SKILL.md": secrets.token_hex()}))
+    yield skill
+    for volume in volumes_of(skill):
+        volume.remove()
+
+
+def volumes_of(skill):
+    return docker_client().volumes.list(filters={"name": skill.tree.digest[:32]})
+
+
+def through(proxy, **variables):
+    engine = Engine({"DOCKER_HOST": proxy.url, **variables}, timeout=10)
+    return DockerSandbox(say=say, engine=engine, bounds=Bounds(patience=3))
+
+
+def test_a_container_is_limited_and_has_nothing_of_the_host(closing, new_skill):
+    sandbox = DockerSandbox(say=say)
+    with (
+        contextlib.closing(sandbox),
+        open_box(sandbox, skills=[new_skill], environment=Environment(cpus=0.5)) as box,
+    ):
+        [listed] = containers(run_label(sandbox))
+        found = docker_client().api.inspect_container(listed["Id"])
+        assert sh(box, "tail -n +2 /proc/net/route").out == ""
+    host = found["HostConfig"]
+    assert (host["NetworkMode"], host["CapDrop"], host["LogConfig"]["Type"]) == ("none", ["ALL"], "none")
+    assert (host["NanoCpus"], host["PidsLimit"]) == (5 * 10**8, 1024)
+    assert host["Memory"] == host["MemorySwap"] == 2048 * MB
+    assert [(mount["Type"], mount["RW"]) for mount in found["Mounts"]] == [("volume", False)] * 2
+
+
+def test_a_trial_costs_the_engine_a_create_an_attach_a_start_and_a_removal(closing):
+    proxy = closing(EngineProxy())
+    sandbox = closing(through(proxy))
+    sandbox.prepare(None)
+    sandbox.image(Environment())
+    proxy.requests.clear()
+    with open_box(sandbox) as box:
+        box.put(Tree.of({"a": "b"}), box.workspace)
+        box.mark()
+        sh(box, "true")
+        box.stop_agent()
+        box.changes()
+        assert [re.search(r"/(\w+)(\?|$)", line)[1] for line in proxy.requests] == [
+            "create",
+            "attach",
+            "start",
+        ]
+
+
+@pytest.mark.parametrize("fault", ["cut", "frozen"])
+def test_an_engine_that_goes_away_is_named_and_hangs_nothing(closing, fault):
+    proxy = closing(EngineProxy())
+    sandbox = closing(through(proxy))
+
+    def strike(_):
+        sandbox.engine.api.timeout = sandbox.engine.timeout = 1
+        proxy.close() if fault == "cut" else setattr(proxy, "frozen", True)
+
+    with open_box(sandbox) as box, pytest.raises(SandboxUnavailable, match="stopped answering"):
+        box.run(Command(["sh", "-c", "echo; sleep 600"], within(600), stdout=strike))
+    with pytest.raises(SandboxUnavailable), open_box(sandbox):
+        pass
+    sandbox.close()
+    eventually(lambda: not containers(run_label(sandbox)))
+
+
+def test_a_container_stopped_from_outside_may_start_over(closing):
+    sandbox = closing(DockerSandbox(say=say))
+
+    def strike(_):
+        docker_client().api.kill(containers(run_label(sandbox))[0]["Id"])
+
+    with open_box(sandbox) as box, pytest.raises(SandboxLost, match="from outside"):
+        box.run(Command(["sh", "-c", "echo; sleep 600"], within(600), stdout=strike))
+
+
+def test_without_docker_one_line_says_what_to_install(tmp_path):
+    engine = Engine({"DOCKER_HOST": f"unix://{tmp_path}/absent.sock"})
+    sandbox = DockerSandbox(say=say, engine=engine)
+    for call in (sandbox.jobs, lambda: sandbox.prepare(None), lambda: status(None, engine)):
+        with pytest.raises(UserError, match=r"^Docker does not answer \(No such file[^\n]*install and start"):
+            call()
+    sandbox.close()
+
+
+def test_the_status_names_the_engine_and_the_image():
+    name, found = base_image().name, status()
+    assert (found.image, found.present, found.problem) == (name, True, None)
+    assert docker_client().version()["Version"] in found.engine
+
+
+def test_the_current_docker_context_is_used(closing, tmp_path, monkeypatch):
+    proxy = closing(EngineProxy())
+    meta = tmp_path / "contexts" / "meta" / hashlib.sha256(b"remote").hexdigest()
+    meta.mkdir(parents=True)
+    endpoints = {"docker": {"Host": proxy.url, "SkipTLSVerify": False}}
+    (meta / "meta.json").write_text(json.dumps({"Name": "remote", "Metadata": {}, "Endpoints": endpoints}))
+    (tmp_path / "config.json").write_text('{"currentContext": "remote"}')
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+        monkeypatch.delenv(name, raising=False)
+    assert DockerSandbox(say=say).jobs() >= 1
+    assert any(line.endswith("/info") for line in proxy.requests)
+
+
+def self_signed(folder):
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=engine")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    pem = serialization.Encoding.PEM
+    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256()).public_bytes(pem)
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    for file, content in {"ca.pem": certificate, "cert.pem": certificate, "key.pem": secret}.items():
+        (folder / file).write_bytes(content)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    return context
+
+
+def test_a_remote_engine_is_reached_over_tls(closing, tmp_path):
+    proxy = closing(EngineProxy(self_signed(tmp_path)))
+    with open_box(closing(through(proxy, DOCKER_TLS_VERIFY="1", DOCKER_CERT_PATH=str(tmp_path)))) as box:
+        assert sh(box, "cat", stdin=b"x" * 3 * MB).out == "x" * 3 * MB
+
+
+def test_a_sweep_removes_what_dead_runs_left_and_nothing_else(closing):
+    client, live = docker_client(), engines.owner_labels()
+    code = "import json; from skilltrial.images.engine import owner_labels; print(json.dumps(owner_labels()))"
+    dead = json.loads(subprocess.check_output([sys.executable, "-c", code]))
+    owners = {
+        "live": live,
+        "live on another host": {**dead, engines.HOST: "elsewhere"},
+        "dead": dead,
+        "long expired on another host": {**dead, engines.HOST: "elsewhere", engines.LIFETIME: "-700"},
+    }
+    label = f"skilltrial.test={secrets.token_hex(4)}"
+    common = {engines.LIFETIME: "600", **dict([label.split("=")])}
+    try:
+        for name, labels in owners.items():
+            client.api.create_container(base_image().name, labels={**common, **labels, "owner": name})
+            client.api.create_volume(labels={**common, **labels, "owner": name, engines.CONTENT: "half"})
+        closing(DockerSandbox(say=say)).prepare(None)
+        volumes = [volume.attrs for volume in client.volumes.list(filters={"label": label})]
+        for found in (containers(label), volumes):
+            assert {one["Labels"]["owner"] for one in found} == {"live", "live on another host"}
+    finally:
+        for found in containers(label):
+            client.api.remove_container(found["Id"])
+        for volume in client.volumes.list(filters={"label": label}):
+            volume.remove()
+
+
+def test_runs_that_fill_a_volume_at_once_share_one_and_a_failed_fill_is_never_used(new_skill):
+    def fill(archive):
+        return Volumes(Engine(), lambda: base_image().name).holding(new_skill.tree.digest, archive)
+
+    def broken():
+        yield new_skill.tree.to_tar()[:520]
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fill(broken)
+    assert not volumes_of(new_skill)
+    with ThreadPoolExecutor(3) as pool:
+        [name] = set(pool.map(fill, [lambda: [new_skill.tree.to_tar()]] * 3))
+    assert len(volumes_of(new_skill)) == 2  # the content, and the announcement of it
+    assert fill(broken) == name
+
+
+def test_a_skill_whose_volume_was_pruned_is_an_error_and_then_comes_back(new_skill):
+    with contextlib.closing(DockerSandbox(say=say)) as sandbox:
+        docker_client().api.remove_volume(
+            sandbox.library.volumes.holding(new_skill.tree.digest, lambda: [new_skill.tree.to_tar()])
+        )
+        with (
+            pytest.raises(SandboxError, match=r"SKILL\.md is missing"),
+            open_box(sandbox, skills=[new_skill]),
+        ):
+            pass
+        with open_box(sandbox, skills=[new_skill]) as box:
+            assert box.read(f"{box.skill_dir('new')}/SKILL.md", 99) == new_skill.tree.entries[0].data
+
+
+def test_trimming_removes_volumes_and_images_but_not_under_a_live_run(new_skill, monkeypatch):
+    engine, client, tag = Engine(), docker_client(), f"skilltrial-case:{secrets.token_hex(10)}"
+    Volumes(engine, lambda: base_image().name).holding(
+        new_skill.tree.digest, lambda: [new_skill.tree.to_tar()]
+    )
+    client.api.tag(base_image().name, *tag.split(":"))
+    # Only this test's own things are in sight, since other runs may share the engine.
+    monkeypatch.setattr(
+        tidy, "_containers", lambda _: containers(f"{engines.RUN}={engine.labels[engines.RUN]}")
+    )
+    monkeypatch.setattr(tidy, "_volumes", lambda _: [volume.attrs for volume in volumes_of(new_skill)])
+    monkeypatch.setattr(tidy, "_OURS", re.compile(tag))
+    with engine.helper(base_image().name, {}, {}):
+        assert tidy.trim(engine) == tidy.Trimmed(busy=True)
+    trimmed = tidy.trim(engine)
+    assert (len(trimmed.volumes), trimmed.images) == (2, (tag,))
+    assert not volumes_of(new_skill)
+    assert not client.images.list(tag)

@@ -1,0 +1,135 @@
+import random
+
+import pytest
+
+from skilltrial import limits
+from skilltrial.errors import SandboxError
+from skilltrial.tree import Entry, Tree
+from support.sandboxes import open_box, run, sh
+
+FIXTURE = Tree.of({"same": "1", "edited": "old", "gone": "x", "dir/gone": "x", "swap/a": "x", "flat": "x"})
+LISTING = r"find . -path ./.git -prune -o -printf '%p %y %m %l\n' -type f -exec cksum {} \; | LC_ALL=C sort"
+
+
+def finish(box, script):
+    box.put(FIXTURE, box.workspace)
+    box.mark()
+    ran = sh(box, f"set -e; {script}")
+    assert ran.status == 0, ran.err
+    box.stop_agent()
+    return box.changes()
+
+
+def test_a_tree_arrives_as_it_was_sent(box):
+    big = random.Random(4).randbytes(2 * limits.MB + 7)
+    entries = [
+        Entry("a b/caf\u00e9", big),
+        Entry("-run", b"#!/bin/sh\necho ran", True),
+        Entry("to", link="-run"),
+    ]
+    box.put(Tree([*entries, Entry("empty"), Entry("folder/")]), box.workspace)
+    assert box.read("a b/caf\u00e9", 3 * limits.MB) == big
+    assert box.read(f"{box.workspace}/to", 4) == b"#!/b"
+    assert (box.read("empty", 9), box.read("folder", 9), box.read("absent", 9)) == (b"", None, None)
+    assert sh(box, "./to && test -d folder && touch 'a b/more'").out == "ran\n"
+    box.remove(["a b", "absent", "to"])
+    assert sh(box, "LC_ALL=C ls").out.split() == ["-run", "empty", "folder"]
+
+
+def test_nothing_is_written_or_removed_through_a_planted_link(box):
+    outside = box.clean_folder()
+    box.put(Tree.of({"file": "safe"}), outside)
+    plant = f"ln -s {outside} dir; ln -s {outside} other; ln -s {outside}/file soft; mkfifo pipe"
+    assert sh(box, f"{plant}; echo safe > twin; ln twin hard").status == 0
+    box.put(Tree.of({"dir/file": "new", "soft": "new", "hard": "new", "pipe": "new"}), box.workspace)
+    box.remove(["other/file", "other"])
+    assert sh(box, f"cat dir/file soft hard pipe {outside}/file twin").out == "newnewnewnewsafesafe\n"
+    with pytest.raises(SandboxError, match="outside"):
+        box.put(Tree.of({"../escaped": "x"}), box.workspace)
+
+
+def test_reading_follows_no_link_out_of_the_tree_and_waits_on_no_pipe(box, tmp_path):
+    (tmp_path / "host").write_text("of the host")
+    outside = box.clean_folder()
+    box.put(Tree.of({"expected": "the answer"}), outside)
+    sh(
+        box,
+        f"ln -s {tmp_path}/host host; ln -s {outside} up; ln -s /proc/self/environ own; mkfifo pipe; ln -s a a",
+    )
+    assert [box.read(path, 99) for path in ("host", "up/expected", "own", "pipe", "a")] == [None] * 5
+    assert box.read(f"{tmp_path}/host", 99) is None
+
+
+def test_changes_go_by_content_and_not_by_dates(box):
+    delta = finish(
+        box,
+        """cp -p edited "$HOME/was"; printf new > edited; touch -r "$HOME/was" edited
+        touch same; rm -r gone dir; echo hi > added; ln -s /etc/passwd link""",
+    )
+    assert delta.written == Tree(
+        [Entry("added", b"hi\n"), Entry("edited", b"new"), Entry("link", link="/etc/passwd")]
+    )
+    assert (delta.added, delta.deleted, delta.omitted) == (("added", "link"), ("dir/gone", "gone"), ())
+
+
+def test_changes_cope_with_pipes_locked_files_and_names_that_are_not_utf8(box):
+    delta = finish(
+        box,
+        r"""mkfifo pipe; mkdir lock; echo 1 > lock/in; chmod 0 lock/in lock; echo 2 > "$(printf 'a\377\nb')" """,
+    )
+    assert delta.written == Tree.of({"lock/in": "1\n", "a\udcff\nb": "2\n"})
+    assert delta.omitted == ("pipe",)
+    assert sh(box, "stat -c %a lock").out == "0\n"
+
+
+def test_past_the_size_limit_source_is_kept_and_the_rest_is_listed(box, monkeypatch):
+    monkeypatch.setattr(limits, "SNAPSHOT_BYTES", 1000)
+    delta = finish(
+        box,
+        """mkdir node_modules; head -c 300 /dev/zero > node_modules/a; head -c 800 /dev/zero > source
+        truncate -s 100G huge""",
+    )
+    assert [entry.path for entry in delta.written.entries] == ["source"]
+    assert sorted(delta.omitted) == ["huge", "node_modules/a"]
+    assert delta.added == ("huge", "node_modules/a", "source")
+
+
+def test_restoring_changes_gives_the_same_workspace(sandbox, kind):
+    with open_box(sandbox) as first, open_box(sandbox) as second:
+        delta = finish(
+            first,
+            """echo new > edited; chmod +x same; rm -r gone dir swap flat; echo f > swap; mkdir -p flat/x a/b/empty
+            echo s > a/secret; chmod 600 a/secret; chmod 700 a; chmod 555 a/b; ln -s ../nowhere a/link""",
+        )
+        second.put(FIXTURE, second.workspace)
+        second.restore(delta)
+        assert "./a/secret f 600" in sh(first, LISTING).out
+        assert sh(second, LISTING).out == sh(first, LISTING).out
+        assert (delta.omitted, delta.outside) == ((), not kind.contained)
+
+
+@pytest.mark.parametrize("mischief", ['chmod 0 "$PWD"', 'rm -rf "$PWD"/* "$PWD"; true'])
+def test_a_workspace_that_was_locked_or_removed_can_still_be_graded(box, mischief):
+    delta = finish(box, f"rm same; {mischief}".replace("; true", " || true"))
+    assert "same" in delta.deleted
+    assert sh(box, "test ! -e same", trusted=True).status == 0
+
+
+def test_a_graders_folders_come_out_empty_whatever_was_planted(box):
+    places = [
+        box.clean_folder(place) for place in ("/tests", "/logs/verifier", "/solution", "/verifier", "/oracle")
+    ]
+    tests, rewards, solution, *_ = places
+    nest = "import os\nfor _ in range(1100): os.mkdir('d'); os.chdir('d')"
+    ran = sh(
+        box,
+        f"""set -e; echo kept > mine; rmdir {rewards}; ln -s "$PWD" {rewards}; ln -s "$PWD" {solution}/link
+        cd {tests}; python3 -c "{nest}"; mkdir lock; echo 1 > lock/reward.txt; chmod 0 lock . {rewards[:-9]}""",
+    )
+    assert ran.status == 0, ran.err
+    box.stop_agent()
+    for place in ("/tests", "/logs/verifier", "/solution", "/verifier", "/oracle"):
+        folder = box.clean_folder(place)
+        ran = run(box, "sh", "-c", 'test ! -L "$1" && ls -A "$1" && touch "$1/x"', "sh", folder, trusted=True)
+        assert (ran.status, ran.out) == (0, "")
+    assert box.read("mine", 9) == b"kept\n"

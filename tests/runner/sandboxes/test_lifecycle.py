@@ -1,0 +1,134 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from skilltrial import sandboxes
+from skilltrial.case import Environment
+from skilltrial.errors import SandboxLost, Stopped, UserError
+from skilltrial.sandboxes.protocol import Command
+from support.sandbox_kinds import eventually
+from support.sandboxes import open_box, run, sh, within
+
+RUNNER = """
+import sys
+from skilltrial.sandboxes.stream import Bounds
+from support.sandbox_kinds import KINDS
+from support.sandboxes import open_box, sh
+
+kind = next(kind for kind in KINDS if kind.name == sys.argv[1])
+sandbox = kind.make(bounds=Bounds(patience=float(sys.argv[2])))
+with open_box(sandbox) as box:
+    sh(box, "sleep 600 &")
+    print(kind.mark(sandbox, box), flush=True)
+    try:
+        sh(box, "sleep 600", seconds=600)
+    except Exception as error:
+        print(type(error).__name__, flush=True)
+"""
+
+
+@pytest.fixture
+def runner(kind, sandbox):
+    """Starts a run in another process, and gives it with the mark of its box."""
+    started = []
+
+    def start(patience):
+        variables = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
+        argv = [sys.executable, "-c", RUNNER, kind.name, str(patience)]
+        started.append(subprocess.Popen(argv, env=variables, stdout=subprocess.PIPE, text=True))
+        mark = started[-1].stdout.readline().strip()
+        assert mark
+        assert kind.left(mark)
+        return started[-1], mark
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_closing_leaves_nothing(kind, own_sandbox):
+    sandbox = own_sandbox()
+    with open_box(sandbox) as box:
+        sh(box, "sleep 600 &")
+        mark = kind.mark(sandbox, box)
+        assert kind.left(mark)
+    sandbox.close()
+    assert not kind.left(mark)
+
+
+def test_cancelling_stops_running_and_starting_boxes_and_leaves_nothing(kind, own_sandbox):
+    sandbox, running, marks = own_sandbox(), threading.Event(), set()
+
+    def trial():
+        with open_box(sandbox) as box:
+            marks.add(kind.mark(sandbox, box))
+            box.run(Command(["sh", "-c", "echo; sleep 600"], within(600), stdout=lambda _: running.set()))
+
+    with ThreadPoolExecutor(12) as pool:
+        trials = [pool.submit(trial) for _ in range(13)]
+        began = running.wait(120)
+        sandbox.cancel()
+        assert began
+        assert [type(one.exception(60)) for one in trials] == [Stopped] * 13
+    sandbox.close()
+    assert not any(map(kind.left, marks))
+
+
+def test_a_box_ends_by_itself_when_its_runner_is_killed(kind, runner):
+    process, mark = runner(patience=30)
+    process.kill()
+    process.wait()
+    eventually(lambda: not kind.left(mark), 25)
+
+
+def test_a_box_ends_by_itself_when_its_runner_falls_silent_and_may_then_start_over(kind, runner):
+    process, mark = runner(patience=3)
+    process.send_signal(signal.SIGSTOP)
+    eventually(lambda: not kind.left(mark))
+    process.send_signal(signal.SIGCONT)
+    assert process.stdout.readline().strip() == SandboxLost.__name__
+
+
+def test_a_quiet_command_is_not_taken_for_a_dead_box(own_sandbox):
+    with open_box(own_sandbox(patience=2)) as box:
+        assert run(box, "sleep", "3").status == 0
+
+
+@pytest.mark.parametrize(("name", "said"), [("claude-code", "{} (Claude Code)"), ("codex", "codex-cli {}")])
+def test_an_agents_program_is_the_pinned_version(sandbox, name, said):
+    from skilltrial.images import runtimes
+
+    if (sandbox.name, name) == ("kubernetes", "codex"):
+        pytest.skip("each runtime is a large image to load, and one shows the way in")
+    with open_box(sandbox, runtime=name) as box:
+        assert run(box, box.runtime(), "--version").out.strip() == said.format(runtimes.version(name))
+
+
+def test_a_worktree_warns_once_and_ends_no_process_but_its_own():
+    said = []
+    sandbox = sandboxes.create("worktree", say=said.append)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        with open_box(sandbox) as box, open_box(sandbox) as other:
+            assert sh(box, "git rev-parse --show-toplevel").out == f"{box.workspace}\n"
+            pids = [int(sh(one, "sleep 600 & echo $!").out) for one in (box, other)]
+            box.stop_agent()
+            assert [sh(other, f"kill -0 {pid}").status == 0 for pid in pids] == [False, True]
+        sandbox.close()
+        assert bystander.poll() is None
+    assert len(said) == 1
+    assert "no isolation" in said[0]
+
+
+def test_a_worktree_refuses_what_needs_a_container():
+    with pytest.raises(UserError, match="--image"):
+        sandboxes.create("worktree", image="python:3", say=print)
+    for environment in (Environment(image="python:3"), Environment(root=True)):
+        with pytest.raises(UserError, match="--sandbox docker"):
+            sandboxes.create("worktree", say=print).image(environment)

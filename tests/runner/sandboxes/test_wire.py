@@ -1,0 +1,58 @@
+import contextlib
+import random
+
+import pytest
+
+from skilltrial.sandboxes.supervisor import gauges, wire
+
+
+def some_frames(dice):
+    heads = [None, 0, 65536, {"call": "put", "name": "caf\u00e9 \u2028 \udcff"}, ["a", True, None]]
+    return [
+        wire.Frame(dice.randint(1, 9), dice.getrandbits(32), dice.choice(heads), dice.randbytes(size))
+        for size in dice.choices([0, 1, 13, 5000], k=dice.randint(1, 8))
+    ]
+
+
+def test_frames_arrive_whole_however_the_stream_is_split():
+    dice = random.Random(1)
+    for _ in range(300):
+        frames, decoder, arrived = some_frames(dice), wire.Decoder(), []
+        stream = b"".join(frame.encode() for frame in frames)
+        while stream:
+            size = dice.choice([1, 2, 12, 13, 14, 4000, 100_000])
+            arrived += decoder.feed(stream[:size])
+            stream = stream[size:]
+        assert arrived == frames
+
+
+def test_a_damaged_stream_gives_frames_or_is_called_garbled():
+    dice, garbled = random.Random(2), 0
+    for _ in range(2000):
+        stream = bytearray(
+            b"".join(frame._replace(body=frame.body[:9]).encode() for frame in some_frames(dice))
+        )
+        stream[dice.randrange(len(stream))] = dice.randrange(256)
+        garbled += 1
+        with contextlib.suppress(wire.Garbled):
+            assert all(wire.CALL <= frame.kind <= wire.PING for frame in wire.Decoder().feed(stream))
+            garbled -= 1
+    assert 0 < garbled < 2000
+
+
+def test_an_oversized_frame_is_refused_before_it_is_buffered():
+    with pytest.raises(wire.Garbled):
+        wire.Decoder().feed(bytes([wire.DATA]) + bytes(8) + (wire.LARGEST + 1).to_bytes(4))
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        "low 0\nhigh 0\nmax 9\noom 3\noom_kill 2\noom_group_kill 0\n",
+        "oom_kill_disable 0\nunder_oom 0\noom_kill 2\n",
+    ],
+    ids=["cgroup-v2", "cgroup-v1"],
+)
+def test_kills_for_memory_are_counted_under_either_cgroup_version(tmp_path, events):
+    (tmp_path / "events").write_text(events)
+    assert gauges.memory_kills((str(tmp_path / "absent"), str(tmp_path / "events"))) == 2

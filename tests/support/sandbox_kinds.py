@@ -1,0 +1,67 @@
+"""The sandboxes that the one suite in tests/runner/sandboxes runs against."""
+
+import importlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+from attrs import frozen
+
+from support import cluster
+from support.sandboxes import say
+
+
+@frozen
+class Kind:
+    name: str
+    class_name: str
+    # A mark of what a sandbox and its box hold on their platform, as text, and what is still there by that mark.
+    mark: Callable
+    left: Callable
+    contained: bool = True
+    marks: tuple = ()
+
+    def make(self, **options):
+        module = importlib.import_module(f"skilltrial.sandboxes.{self.name}")
+        sandbox = getattr(module, self.class_name)(say=say, **options)
+        return cluster.unprobed(sandbox) if self.name == "kubernetes" else sandbox
+
+
+def docker_client():
+    """A client that shares no code with the product's."""
+    from testcontainers.core.docker_client import DockerClient
+
+    return DockerClient().client
+
+
+def run_label(sandbox, box=None):
+    return f"skilltrial.run={sandbox.engine.labels['skilltrial.run']}"
+
+
+def containers(label):
+    return docker_client().api.containers(all=True, filters={"label": label})
+
+
+def box_folder(sandbox, box):
+    return str(Path(box.workspace).parent)
+
+
+def folders(path):
+    return [path] if Path(path).exists() else []
+
+
+KINDS = [
+    Kind("docker", "DockerSandbox", run_label, containers, marks=(pytest.mark.docker,)),
+    Kind("worktree", "WorktreeSandbox", box_folder, folders, contained=False),
+    Kind(
+        "kubernetes", "KubernetesSandbox", cluster.run_label, cluster.live_pods, marks=(pytest.mark.cluster,)
+    ),
+]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.05)
