@@ -55,7 +55,8 @@ class Source:
         self.steps: dict[int, bool] = {}  # whether it is all prose
         room = _INDEXED_BYTES
         for entry in sorted(tree.entries, key=_rank):
-            if room > 0 and b"\0" not in entry.data[:8192] and not _TEMPLATE.search(entry.path):
+            is_text = _is_prose(entry.path) or b"\0" not in entry.data[:8192]
+            if room > 0 and is_text and not _TEMPLATE.search(entry.path):
                 self._add(entry.path, entry.data[:room].decode(errors="replace"))
                 room -= len(entry.data)
 

@@ -124,6 +124,11 @@ def test_the_skills_text_is_taken_out_however_it_is_laid_out(quote):
         assert re.search(r"Before\..*\[\.\.\.\].*After\.", text, re.S)
 
 
+@pytest.mark.parametrize("saved", [f"\ufeff{SKILL}".replace("\n", "\r\n"), f"{SKILL}\0"])
+def test_the_skills_text_is_recognised_however_its_file_was_saved(saved):
+    assert "zebra" not in shown(PROSE, files={"SKILL.md": saved})
+
+
 def test_text_without_spaces_is_recognised_too():
     prose = (
         "まず引数なしでツールを実行し、次に誤ったフラグで実行して、終了コードだけで結果が分かるかを記録する。"
