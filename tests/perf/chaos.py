@@ -25,7 +25,8 @@ question = " ".join([sys.stdin.read().strip(), os.environ["TRIAL"], str("SKILL_D
 body = {"model": os.environ["ANTHROPIC_MODEL"], "max_tokens": 9, "stream": True,
         "messages": [{"role": "user", "content": question}]}
 url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
-reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), {"content-type": "application/json"}))
+request = urllib.request.Request(url, json.dumps(body).encode(), {"content-type": "application/json"})
+reply = urllib.request.urlopen(request)
 events = [json.loads(line[5:]) for line in reply if line.startswith(b"data:")]
 print("".join(event.get("delta", {}).get("text", "") for event in events))
 '"""

@@ -31,7 +31,7 @@ FIRST_BYTE = """
 import http.client, json, os, statistics, time
 link = http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))
 body = json.dumps({"model": os.environ["ANTHROPIC_MODEL"], "max_tokens": 9, "stream": True,
-                   "messages": [{"role": "user", "content": "Eighty-seven KB, as Claude Code sends. " * 2230}]})
+                   "messages": [{"role": "user", "content": "As long as a call of Claude Code. " * 2560}]})
 times = []
 for _ in range(200):
     started = time.perf_counter()

@@ -69,6 +69,6 @@ class Repo:
                 raise
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
-    def report(self, name):
-        """A JSON file of the reports folder."""
-        return json.loads((self.root / "tests/.reports" / name).read_text())
+    def report(self, name, folder="tests/.reports"):
+        """A JSON file of a reports folder."""
+        return json.loads((self.root / folder / name).read_text())

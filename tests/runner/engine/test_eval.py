@@ -6,6 +6,7 @@ import pytest
 from skilltrial_core.bundle import Tokens
 from support.model_server import ModelServer, Reply
 from support.repos import Repo
+from support.sandboxes import base_image
 from support.trials import keyed, skill_files
 
 pytestmark = pytest.mark.docker
@@ -15,6 +16,7 @@ def test_eval_measures_a_skill_from_a_git_url_and_prints_the_command_that_repeat
     source = Repo(tmp_path / "source").write(skill_files("Answer in one short line, and say good.")).commit()
     commit = source.git("rev-parse", "HEAD").strip()
     task = {"tasks/one/instruction.md": "Greet.", "tasks/one/task.toml": ""}
+    task["tasks/one/environment/Dockerfile"] = f"FROM {base_image().name}\nWORKDIR /app\n"
     task["tasks/one/tests/test.sh"] = 'grep -c good "$ANSWER" > /logs/verifier/reward.txt'
     here = Repo(tmp_path / "here", init=False).write(task)
 

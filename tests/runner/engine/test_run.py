@@ -7,6 +7,7 @@ import pytest
 
 from support.model_server import KEY, ModelServer, judging
 from support.repos import Repo
+from support.sandboxes import base_image
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files, tally, trials_of
 
 pytestmark = pytest.mark.docker
@@ -55,11 +56,12 @@ def test_the_agent_finds_no_verifier_rubric_solution_or_key(tmp_path):
             "skills/hello/evals/notes.txt": "HIDDEN-evals",
         }
     )
-    # The pattern is split, or the search would find its own command line.
+    # The brackets keep the search from finding its own command line.
+    pattern = rf"'[H]IDDEN-[a-z]*\|[{KEY[0]}]{KEY[1:]}'"
+    system = " ".join(f"--exclude-dir={folder}" for folder in ("proc", "sys", "dev", "usr", "lib"))
     search = (
-        f"p='HIDD''EN-[a-z]*\\|{KEY[:5]}''{KEY[5:]}'; "
-        "grep -rhaos -D skip --exclude-dir=proc --exclude-dir=sys --exclude-dir=dev --exclude-dir=usr "
-        '--exclude-dir=lib "$p" /; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | grep -ao "$p"; true'
+        f"grep -rhaos -D skip {system} {pattern} /; "
+        f"grep -haos {pattern} /proc/[0-9]*/environ /proc/[0-9]*/cmdline; true"
     )
     with ModelServer(judging(len), key=KEY) as server:
         done = run(repo, "hello", agent=calling(search), env=keyed(server))
@@ -189,7 +191,7 @@ def test_a_harbor_task_gets_root_only_with_consent_and_the_report_says_so(tmp_pa
     task = "tests/skills/hello/task"
     files = {
         f"{task}/instruction.md": "Say who you are.",
-        f"{task}/task.toml": '[agent]\nuser = "root"\n',
+        f"{task}/task.toml": f'agent.user = "root"\nenvironment.docker_image = "{base_image().name}"',
         f"{task}/tests/test.sh": 'grep -qx 0 "$ANSWER" && echo 1 > /logs/verifier/reward.txt',
     }
     repo = Repo(tmp_path).write(skill_files("good") | files).commit()

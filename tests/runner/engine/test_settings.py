@@ -33,7 +33,8 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
 
 
 def test_the_file_reads_as_people_save_it(tmp_path):
-    toml = '\ufeffJudge_Model = "é"\r\nstop-early = true\r\nagent-env = ["A", "B"]\r\nout = "o"\r\nshard = "1/2"\r\n'
+    lines = ['Judge_Model = "é"', "stop-early = true", 'agent-env = ["A", "B"]', 'out = "o"', 'shard = "1/2"']
+    toml = "\ufeff" + "\r\n".join(lines)
     assert settings(tmp_path, toml) == Settings(
         judge_model="é", stop_early=True, agent_env=("A", "B"), out=tmp_path / "o", shard=(1, 2)
     )

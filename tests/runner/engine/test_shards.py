@@ -23,22 +23,20 @@ def run(repo, *args):
 
 
 def test_merged_shards_give_the_results_of_one_run(repo):
-    held = [
-        [case["name"] for case in repo.report(f"../../part{n}/hello.bundle.json")["cases"]] for n in (1, 2)
-    ]
+    held = [[case["name"] for case in repo.report("hello.bundle.json", f"part{n}")["cases"]] for n in (1, 2)]
     assert held == [["greet"], ["strict"]]
     run(repo, "--fresh")
     for _ in range(2):
         assert repo.cli("merge", "part2", "part1", "--out", "joined").returncode == 1
     for skill in ("hello", "other"):
         joined, whole = (
-            repo.report(f"../../joined/{skill}.results.json"),
+            repo.report(f"{skill}.results.json", "joined"),
             repo.report(f"{skill}.results.json"),
         )
         assert counts(joined) == counts(whole)
         assert joined["cases"] == whole["cases"]
         assert len((repo.root / f"joined/{skill}.history.jsonl").read_text().splitlines()) == 1
-    assert [row["skill"] for row in repo.report("../../joined/index.json")["rows"]] == ["hello", "other"]
+    assert [row["skill"] for row in repo.report("index.json", "joined")["rows"]] == ["hello", "other"]
 
 
 def test_a_missing_shard_is_named_and_nothing_is_written(repo):
