@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from skilltrial.ci import plan, report
 from skilltrial.cli import ci_command
+from skilltrial.files import write_atomically
+from skilltrial_core import codec
 from support.actions import TOKEN, Hub, serving
 from support.repos import Repo, skill_md
 
@@ -137,6 +140,23 @@ def test_an_earlier_attempts_result_does_not_stand_in_for_a_dead_job(workflow):
     workflow.hub.start("schedule")
     assert workflow.run().returncode == 0
     assert workflow.run("--gate=badges", dead=["a"]).returncode == 3
+
+
+def test_a_shared_job_goes_on_past_a_broken_skill_and_drops_expired_trials(tmp_path):
+    broken = skill("a") | {"tests/skills/a/one/case.md": ""}
+    repo = Repo(tmp_path / "kit").write(broken | skill("b")).commit()
+    head, folders = repo.git("rev-parse", "HEAD").strip(), plan.Folders(tmp_path / "ci")
+    jobs = plan.deal([plan.Member(name, f"skills/{name}", name, 1) for name in "ab"], 20, most=1)
+    words = tuple(shlex.split(f"{OPTIONS} --trials 1 --max-age 0"))
+    made = plan.Plan(commit=head, base=head, gate="none", options=words, jobs=jobs)
+    write_atomically(folders.plan, codec.dumps(made))
+    assert repo.cli("ci", "run", 1, "--dir", folders.root).returncode == 2
+    joined = report.join(folders, made)
+    assert ([row.skill for row in joined.unrun], [one.efficacy for one in joined.results]) == (
+        ["a"],
+        ["pass"],
+    )
+    assert not list(folders.store.glob("runs/*/run.json"))
 
 
 def test_an_empty_matrix_passes_and_writes_no_comment(workflow):
