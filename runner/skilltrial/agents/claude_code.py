@@ -108,7 +108,8 @@ class ClaudeCode:
         box.put(Tree([_SPARE_BASH]), box.home)
         pinned = variables(box, session, subscription=assignment.subscription)
         if assignment.force:
-            # The control has no skill, not even one of the CLI's that shares the name of the one on trial.
+            # So that the control cannot load a namesake of the skill on trial. One of the CLI's skills is
+            # a plugin and stays, which is as well: with none at all, its system prompt would be another.
             pinned["CLAUDE_CODE_DISABLE_BUNDLED_SKILLS"] = "1"
         argv = [
             *("sh", "-c", _WITH_BASH, f"{box.home}/{_SPARE_BASH.path}"),
