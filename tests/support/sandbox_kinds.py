@@ -16,7 +16,7 @@ from support.sandboxes import say
 class Kind:
     name: str
     class_name: str
-    # A mark of what a sandbox and its box hold on their platform, as text, and what is still there by that mark.
+    # What a sandbox and its box hold on their platform, as a text, and what is still there by that mark.
     mark: Callable
     left: Callable
     contained: bool = True

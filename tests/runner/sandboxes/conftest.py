@@ -1,4 +1,4 @@
-"""A test that asks for `kind`, `sandbox` or `box` runs on every sandbox; with `contained`, on those that isolate."""
+"""A test that asks for `sandbox` or `box` runs on every kind; with `contained`, on those that isolate."""
 
 import pytest
 

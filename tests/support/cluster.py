@@ -1,0 +1,61 @@
+"""The cluster of `make cluster`. No test ever sees the user's own kubeconfig."""
+
+import contextlib
+import functools
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from skilltrial import sandboxes
+from support.sandboxes import open_box, say
+
+SCRIPT = Path(__file__).parents[1] / "cluster" / "cluster"
+
+
+@functools.cache
+def kubeconfig():
+    return subprocess.run([SCRIPT, "config"], capture_output=True, text=True, check=False).stdout.strip()
+
+
+def require():
+    if not kubeconfig():
+        (pytest.fail if os.environ.get("TEST_CLUSTER") else pytest.skip)("no cluster; run `make cluster`")
+    os.environ.update(KUBECONFIG=kubeconfig(), SKILLTRIAL_KUBE_LOAD=f"{shlex.quote(str(SCRIPT))} load")
+    with FileLock(Path(kubeconfig()).with_name("warm.lock")):
+        if not (warm := Path(kubeconfig()).with_name("warm")).exists():
+            _load_images()
+            warm.touch()
+
+
+def _load_images():
+    """Once, so that tests that run side by side do not each do it."""
+    with contextlib.closing(unprobed(sandboxes.create("kubernetes", say=say))) as sandbox, open_box(sandbox):
+        pass
+
+
+@functools.cache
+def apis():
+    """For pods and for policies: clients that share no code with the product's."""
+    from kubernetes import client, config
+
+    session = config.new_client_from_config(kubeconfig())
+    return client.CoreV1Api(session), client.NetworkingV1Api(session)
+
+
+def run_label(sandbox, box=None):
+    return f"skilltrial.run={sandbox.labels['skilltrial.run']}"
+
+
+def live_pods(label):
+    pods = apis()[0].list_pod_for_all_namespaces(label_selector=label).items
+    return [pod for pod in pods if pod.status.phase in ("Pending", "Running")]
+
+
+def unprobed(sandbox):
+    """Spares a test that is about something else the two pods of the network check."""
+    sandbox._check_network = lambda *_: None
+    return sandbox
