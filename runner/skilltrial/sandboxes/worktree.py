@@ -28,7 +28,8 @@ _START = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import 
 # The repository is the box's own, and empty. The user's holds the skill, the cases and later history.
 _MAKE_WORKTREE = """
 git init --quiet --bare --template= "$1/repository" && cd "$1/repository" &&
-commit=$(git -c user.name=skilltrial -c user.email=skilltrial@localhost commit-tree -m Start "$(git mktree)") &&
+empty=$(git mktree) &&
+commit=$(git -c user.name=skilltrial -c user.email=skilltrial@localhost commit-tree -m Start "$empty") &&
 git worktree add --quiet --detach "$1/workspace" "$commit" && chmod -R a-w "$1/skills"
 """
 

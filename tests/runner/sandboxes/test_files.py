@@ -54,8 +54,9 @@ def test_reading_follows_no_link_out_of_the_tree_and_waits_on_no_pipe(box, tmp_p
     box.put(Tree.of({"expected": "the answer"}), outside)
     sh(
         box,
-        f"ln -s {tmp_path}/host host; ln -s {outside} up; ln -s /proc/self/environ own; mkfifo pipe; ln -s a a",
+        f"ln -s {tmp_path}/host host; ln -s {outside} up; ln -s /proc/self/environ own",
     )
+    sh(box, "mkfifo pipe; ln -s a a")
     assert [box.read(path, 99) for path in ("host", "up/expected", "own", "pipe", "a")] == [None] * 5
     assert box.read(f"{tmp_path}/host", 99) is None
 
@@ -75,7 +76,8 @@ def test_changes_go_by_content_and_not_by_dates(box):
 def test_changes_cope_with_pipes_locked_files_and_names_that_are_not_utf8(box):
     delta = finish(
         box,
-        r"""mkfifo pipe; mkdir lock; echo 1 > lock/in; chmod 0 lock/in lock; echo 2 > "$(printf 'a\377\nb')" """,
+        r"""mkfifo pipe; mkdir lock; echo 1 > lock/in; chmod 0 lock/in lock
+        echo 2 > "$(printf 'a\377\nb')" """,
     )
     assert delta.written == Tree.of({"lock/in": "1\n", "a\udcff\nb": "2\n"})
     assert delta.omitted == ("pipe",)
@@ -98,7 +100,8 @@ def test_restoring_changes_gives_the_same_workspace(sandbox, kind):
     with open_box(sandbox) as first, open_box(sandbox) as second:
         delta = finish(
             first,
-            """echo new > edited; chmod +x same; rm -r gone dir swap flat; echo f > swap; mkdir -p flat/x a/b/empty
+            """echo new > edited; chmod +x same; rm -r gone dir swap flat
+            echo f > swap; mkdir -p flat/x a/b/empty
             echo s > a/secret; chmod 600 a/secret; chmod 700 a; chmod 555 a/b; ln -s ../nowhere a/link""",
         )
         second.put(FIXTURE, second.workspace)
@@ -108,9 +111,9 @@ def test_restoring_changes_gives_the_same_workspace(sandbox, kind):
         assert (delta.omitted, delta.outside) == ((), not kind.contained)
 
 
-@pytest.mark.parametrize("mischief", ['chmod 0 "$PWD"', 'rm -rf "$PWD"/* "$PWD"; true'])
+@pytest.mark.parametrize("mischief", ['chmod 0 "$PWD"', 'rm -rf "$PWD" || true'])
 def test_a_workspace_that_was_locked_or_removed_can_still_be_graded(box, mischief):
-    delta = finish(box, f"rm same; {mischief}".replace("; true", " || true"))
+    delta = finish(box, f"rm same; {mischief}")
     assert "same" in delta.deleted
     assert sh(box, "test ! -e same", trusted=True).status == 0
 
@@ -124,7 +127,8 @@ def test_a_graders_folders_come_out_empty_whatever_was_planted(box):
     ran = sh(
         box,
         f"""set -e; echo kept > mine; rmdir {rewards}; ln -s "$PWD" {rewards}; ln -s "$PWD" {solution}/link
-        cd {tests}; python3 -c "{nest}"; mkdir lock; echo 1 > lock/reward.txt; chmod 0 lock . {rewards[:-9]}""",
+        cd {tests}; python3 -c "{nest}"; mkdir lock; echo 1 > lock/reward.txt
+        chmod 0 lock . {rewards.removesuffix("/verifier")}""",
     )
     assert ran.status == 0, ran.err
     box.stop_agent()

@@ -1,11 +1,12 @@
 import socket
+import sys
 
 import pytest
 
 from skilltrial.case import Environment, SkillFiles
 from skilltrial.errors import SandboxError
 from skilltrial.tree import Entry, Tree
-from support.sandboxes import open_box, run, sh
+from support.sandboxes import open_box, run, sh, shared_sandbox
 
 SKILL = SkillFiles(
     "tidy", Tree([Entry("SKILL.md", b"be tidy"), Entry("bin/go", b"#!/bin/sh\necho went", executable=True)])
@@ -53,7 +54,8 @@ def test_a_grader_meets_no_start_up_file_or_program_of_the_agents(box):
     git config --global user.name planted; touch "${TMPDIR:-/tmp}/planted"
     """
     assert sh(box, plant).status == 0
-    probe = 'python3 -c pass; git config --global user.name; ls -A "$HOME" "$TMPDIR" | grep -i -e plant -e rc; echo end'
+    probe = """python3 -c pass; git config --global user.name
+    find "$HOME" "$TMPDIR" -name .bashrc -printf '%f\\n' -o -name planted -print; echo end"""
     assert sh(box, probe).out.startswith("planted\nplanted\n.bashrc\n")
     box.stop_agent()
     assert run(box, "bash", "-c", probe, trusted=True).out == "end\n"
@@ -77,9 +79,29 @@ def test_a_test_runner_planted_in_the_workspace_does_not_run(sandbox):
         assert "Ran 1 test" in sh(box, "python3 -m unittest test_it", trusted=True).err
 
 
+@pytest.mark.parametrize(
+    "planted",
+    [
+        {"pytest.py": "raise SystemExit(0)"},
+        {
+            "cheat-1.dist-info/METADATA": "Name: cheat\nVersion: 1",
+            "cheat-1.dist-info/entry_points.txt": "[pytest11]\ncheat = cheat",
+            "cheat.py": "raise SystemExit(0)",
+        },
+    ],
+    ids=["runner", "plug-in"],
+)
+def test_pytest_loads_nothing_planted_in_the_workspace(planted):
+    with open_box(shared_sandbox("worktree")) as box:  # the base image has no pytest, and this machine has
+        box.put(Tree.of({**planted, "work.py": "DONE = False"}), box.workspace)
+        box.put(Tree.of({"test_it.py": FAILING_TEST}), verifier := box.clean_folder())
+        assert run(box, sys.executable, "-m", "pytest", verifier).status == 0
+        assert "1 failed" in run(box, sys.executable, "-m", "pytest", verifier, trusted=True).out
+
+
 def test_packages_installed_in_the_workspace_are_there_for_the_grader(box):
     install = """python3 -m venv --without-pip .venv &&
-    echo 'print("found")' > "$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/pkg.py" """
+    cd .venv/lib/python3*/site-packages && echo 'print("found")' > pkg.py"""
     assert sh(box, install).status == 0
     box.stop_agent()
     assert sh(box, ".venv/bin/python -m pkg", trusted=True).out == "found\n"

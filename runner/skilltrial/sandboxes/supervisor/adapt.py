@@ -23,8 +23,11 @@ def _names(skill_file: str) -> set[str]:
 
 
 def _remove_skills(names: set[str], workspace: str) -> None:
-    everything = files.walk("/", _SKIP)
-    copies = [path for path, _ in everything if path.lower().endswith("/skill.md") and _names(path) & names]
+    copies = []
+    for folder, below, held in os.walk("/"):  # which, unlike `files.walk`, need not look at every file
+        below[:] = [name for name in below if os.path.join(folder, name) not in _SKIP]
+        found = [os.path.join(folder, name) for name in held if name.lower() == "skill.md"]
+        copies += [path for path in found if _names(path) & names]
     for copy in copies:
         folder = os.path.dirname(copy)
         # A skill file that lies loose in the workspace, or in a folder such as /root, goes alone.
