@@ -10,8 +10,8 @@ import math
 import reprlib
 from collections.abc import Callable
 from enum import StrEnum
-from types import NoneType
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 import attrs
 from cattrs import Converter, transform_error
@@ -84,13 +84,14 @@ def _expected(what: str, value: object) -> ValueError:
 
 def _text(value: object, cls: type[str]) -> str:
     """Also reads a StrEnum, which is a kind of str."""
-    if issubclass(cls, StrEnum):
-        if value not in list(cls):
-            raise _expected("one of " + ", ".join(repr(member.value) for member in cls), value)
-        return cls(value)
     if not isinstance(value, str):
         raise _expected("text", value)
-    return value
+    if cls is str or not issubclass(cls, StrEnum):
+        return value
+    try:
+        return cls(value)
+    except ValueError:
+        raise _expected("one of " + ", ".join(repr(member.value) for member in cls), value) from None
 
 
 def _flag(value: object, _: object) -> bool:
@@ -100,7 +101,7 @@ def _flag(value: object, _: object) -> bool:
 
 
 def _number(value: object, _: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not -math.inf < value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, (int, float)) or not -math.inf < value < math.inf:
         raise _expected("a finite number", value)
     if abs(value) > _LARGEST:
         raise ValueError("the number is too large")
@@ -108,6 +109,8 @@ def _number(value: object, _: object) -> float:
 
 
 def _integer(value: object, _: object) -> int:
+    if type(value) is int and abs(value) <= _LARGEST:
+        return value
     number = _number(value, float)
     if not number.is_integer():
         raise _expected("a whole number", value)
@@ -128,6 +131,17 @@ def _bounded(cls: Any) -> _Hook:
         return number
 
     return hook
+
+
+def _is_optional(cls: Any) -> bool:
+    return get_origin(cls) in (Union, UnionType) and get_args(cls)[1:] == (NoneType,)
+
+
+def _optional(cls: Any) -> _Hook:
+    """cattrs looks the inner hook up for every value; a large leaderboard has very many."""
+    inner = get_args(cls)[0]
+    read = _converter.get_structure_hook(inner)
+    return lambda value, _: None if value is None else read(value, inner)
 
 
 def _is_container(cls: Any) -> bool:
@@ -181,5 +195,6 @@ _converter.register_structure_hook(bool, _flag)
 _converter.register_structure_hook(int, _integer)
 _converter.register_structure_hook(float, _number)
 _converter.register_structure_hook_factory(_is_bounded, _bounded)
+_converter.register_structure_hook_factory(_is_optional, _optional)
 _converter.register_structure_hook_factory(_is_container, _container)
 _converter.register_structure_hook_factory(attrs.has, _record)

@@ -230,6 +230,7 @@ class Unrun:
     path: str
     key: str
     reason: str
+    format: int = 1
 
 
 @frozen(kw_only=True)

@@ -18,8 +18,13 @@ DOCUMENTS = {
     "bundle": "skilltrial_core.bundle:Bundle",
     "results": "skilltrial_core.results:Results",
     "batch": "skilltrial_core.results:Batch",
+    "unrun": "skilltrial_core.results:Unrun",
     "history": "skilltrial_core.history:HistoryEntry",
     "leaderboard": "skilltrial_core.leaderboard:Leaderboard",
+    "eval": "skilltrial_core.evaluation:Evaluation",
+    "calibration": "skilltrial_core.calibration:Calibration",
+    "ranking": "skilltrial_core.ranking:Ranking",
+    "triggers": "skilltrial_core.triggers:Triggering",
 }
 
 _SIMPLE = {str: "string", bool: "boolean", int: "integer", float: "number", NoneType: "null"}

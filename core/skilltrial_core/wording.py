@@ -11,7 +11,7 @@ from skilltrial_core.verdicts import FULL_TRIALS, PassRule, Verdict
 
 _EFFICACY = {
     Verdict.PASS: "The skill helps",
-    Verdict.FAIL: "The skill has not shown that it helps",
+    Verdict.FAIL: "The skill falls short",
     Verdict.INCONCLUSIVE: "It is still open whether the skill helps",
 }
 _REGRESSED = {
@@ -41,7 +41,7 @@ def headline(results: Results) -> str:
     if efficacy is Verdict.FAIL:
         first = f"{first} in {failed(Rule.EFFICACY)}"
     if regression is Verdict.NOT_APPLICABLE:
-        return f"{first}; there is no edit to compare." if first else "No case was run."
+        return f"{first}; no previous version was compared." if first else "No case was run."
     if regression is Verdict.FAIL:
         second = _REGRESSED[results.confirmation].format(cases=failed(Rule.REGRESSION))
     elif regression is Verdict.PASS:

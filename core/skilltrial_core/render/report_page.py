@@ -103,7 +103,7 @@ def _section(bundle: Bundle, case: CaseRecord, result: CaseResult, anchor: str) 
             outcomes = [pair.outcome for pair in pairs[Rule(rule)]]
             place = outcomes.index(blamed) if blamed in outcomes else 0
             rows[place] = evolve(rows[place], open=True)
-    fresh = {
+    fresh: dict[Rule, Sequence[Pair]] = {
         one.rule: case_analysis.confirmation_pairs(case, one)
         for one in bundle.comparisons
         if one.rule is Rule.REGRESSION
