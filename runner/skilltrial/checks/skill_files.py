@@ -101,5 +101,5 @@ def _links(
         more = f" and {len(others)} more" if others else ""
         yield warning(
             f"{found.files[path]}:{outside[first]}: links to {first}{more}, outside the skill; "
-            "the agent gets another skill only if a case lists it in `skills`"
+            "the agent gets only the skill's own folder and a case's companions"
         )

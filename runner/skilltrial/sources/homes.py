@@ -107,9 +107,7 @@ def _sources(site: Site, folder: str) -> list[Source]:
 
 def _folders(site: Site, folder: str) -> Iterator[str]:
     for path in (join(folder, name) for name in site.names(folder) if name[0] != "."):
-        if (item := site.disk.item(path)) is None or (
-            item.link is not None and site.is_folder(site.real(path))
-        ):
+        if (item := site.disk.item(path)) is None or (item.link is not None and site.is_folder(path)):
             yield path
 
 

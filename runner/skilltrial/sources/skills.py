@@ -88,7 +88,9 @@ def _at(skills: Sequence[Skill], place: Path, cwd: Path) -> Skill | None:
         raise UserError(f"{folder} is outside {repo.root}; go to the repository that holds it")
     path = folder.relative_to(repo.root).as_posix()
     card = Layout(Folder(repo.root)).card(path)
-    return card and _skill(repo, path, card, f"{names.safe(card.name, 'skill')}-{names.fingerprint(path)}")
+    if card is None:
+        return None
+    return _skill(repo, path, card, f"{names.safe(card.name, 'skill')}-{names.fingerprint(path)}")
 
 
 def is_ignored(repo: Repository, skill: Skill) -> bool:

@@ -46,7 +46,7 @@ def _measure(text: str) -> None:
     opened: list[tuple[str | None, int, int]] = []
     values = characters = 0
     for event in yaml.parse(text, _Loader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else None
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values, characters))
             values += 1

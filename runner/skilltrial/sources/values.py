@@ -1,6 +1,7 @@
 """Values that several formats share. Each reader is told where the value stands, for its message."""
 
 import math
+import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from skilltrial.case import ANY_HOST
 from skilltrial.errors import UserError
 from skilltrial.sources import text
+from skilltrial.sources.views import join, within
 
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?)?")
 _HOST = re.compile(r"(\*\.)?[a-z0-9_][a-z0-9_.-]{0,252}(:\d{1,5})?")
@@ -83,6 +85,19 @@ def prose(value: Any, where: str) -> str:
             f"{where} is {'missing' if value is None else text.excerpt(value)}; give it some text"
         )
     return text.clean(value).encode(errors="replace").decode().strip()
+
+
+def inside(folder: str, name: str, origin: str) -> str:
+    path = posixpath.normpath(join(folder, name))
+    if (
+        name.startswith("/")
+        or "\0" in name
+        or not within(path, folder)
+        or within(path, "..")
+        or path == folder
+    ):
+        raise UserError(f"{origin}: {text.excerpt(name)} is not inside the case's folder; move it there")
+    return path
 
 
 def unread(data: Mapping[str, Any], known: Iterable[str], prefix: str = "") -> list[str]:

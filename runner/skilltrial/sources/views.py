@@ -259,7 +259,16 @@ class WorkTree(_Listing):
         """The tracked files that may differ from the index."""
         homes = {record.home for record in self.records.values()}
         arguments = ("diff-files", "-z", "--name-only", "--ignore-submodules")
-        return {join(home, path) for home in homes for path in git.records(self.root / home, *arguments)}
+        touched = set()
+        for home in homes:
+            # A lower-case tag marks a file that git was told not to look at.
+            unwatched = [
+                line[2:]
+                for line in git.records(self.root / home, "ls-files", "-z", "-v")
+                if line[0].islower()
+            ]
+            touched |= {join(home, path) for path in (*git.records(self.root / home, *arguments), *unwatched)}
+        return touched
 
 
 def _is_linked_worktree(folder: Path) -> bool:

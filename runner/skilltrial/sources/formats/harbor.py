@@ -205,7 +205,7 @@ def _grading(
     table.pop("hardening", None)  # ours is always on
     if table.get("type") == "llm-judge":
         del table["type"]
-        return Grading(_rubric(site, parent(file), str(judge.get("rubric_path", "tests/rubric.toml"))))
+        return Grading(_rubric(site, file, str(judge.get("rubric_path", "tests/rubric.toml"))))
     verifier = _script(site, folders, ("verifier", "tests"), "test.sh")
     if verifier is None:
         raise UserError(f"{file}: has no tests/test.sh or verifier/test.sh, so nothing decides it; add one")
@@ -225,8 +225,8 @@ def _grading(
     return Grading(verifier=verifier, solution=solution and evolve(solution, variables=variables))
 
 
-def _rubric(site: Site, folder: str, name: str) -> tuple[str, ...]:
-    file = join(folder, posixpath.normpath(name))
+def _rubric(site: Site, origin: str, name: str) -> tuple[str, ...]:
+    file = values.inside(parent(origin), name, origin)
     data = site.json(file) if file.endswith(".json") else structured.load_toml(site.text(file), file)
     top = values.table(data, file)
     listed = top.get("criterion") or top.get("criteria")

@@ -148,7 +148,7 @@ def read(site: Site, file: str) -> list[Case]:
         grading = evolve(grading, expected=expected)
     prompt = skill_use.without_command(case.prompt, site.aliases)
     if history := fields.get("history_file"):
-        said = plugin_graders.messages(site, plugin_graders.inside(folder, str(history), file))
+        said = plugin_graders.messages(site, values.inside(folder, str(history), file))
         earlier = "\n\n".join(f"[{role}]\n{words}" for role, words in said)
         prompt = f"Our conversation so far:\n\n{earlier}\n\nMy next message:\n\n{prompt}"
         notes.append("its history_file is quoted in the prompt, without its tool calls")
@@ -159,7 +159,7 @@ def read(site: Site, file: str) -> list[Case]:
         (prompt,),
         _added_folders(site, file, fields),
         Environment(variables=values.variables(fields.get("env"), f"{file}: `env`")),
-        setup=_scaffold(site, file, fields.get("scaffold_script")),
+        setup=_scaffold(site, case),
         timeout=None if seconds is None else values.seconds(seconds, f"{file}: `timeout_seconds`"),
         max_turns=None if turns is None else max(1, int(values.number(turns, f"{file}: `max_turns`"))),
     )
@@ -167,16 +167,19 @@ def read(site: Site, file: str) -> list[Case]:
     return [Case(str(fields.get("name") or posixpath.basename(folder)), file, task, grading, tuple(notes))]
 
 
-def _scaffold(site: Site, file: str, name: object) -> Script | None:
+def _scaffold(site: Site, case: Written) -> Script | None:
     """It runs in the container, with the case's folder beside it but without the graders."""
+    file, name = case.file, case.fields.get("scaffold_script")
     if not name:
         return None
     folder = parent(file)
-    path = plugin_graders.inside(folder, str(name), file)
+    path = values.inside(folder, str(name), file)
     secret = (
         site.child(folder, each) for each in ("graders", "case.yaml", "case.yml", "prompt.md", "readme.md")
     )
-    tree = site.tree(folder, without=[site.real(each) for each in secret if each], for_agent=False)
+    baselines = (each.fields.get("baseline_file") for each in case.definitions)
+    hidden = [*filter(None, secret), *(values.inside(folder, str(each), file) for each in baselines if each)]
+    tree = site.tree(folder, without=list(map(site.real, hidden)), for_agent=False)
     if tree.get(relative(path, folder)) is None:
         raise UserError(f"{file}: its scaffold_script, {name}, does not exist; add it")
     return Script(trees.with_unix_scripts(tree), relative(path, folder), timeout=_SCAFFOLD_SECONDS)
@@ -185,7 +188,7 @@ def _scaffold(site: Site, file: str, name: object) -> Script | None:
 def _added_folders(site: Site, file: str, fields: dict[str, Any]) -> Tree:
     folder, fixture = parent(file), Tree()
     for name in values.words(fields.get("add_dirs"), f"{file}: `add_dirs`"):
-        path = plugin_graders.inside(folder, name, file)
+        path = values.inside(folder, name, file)
         if site.real(path) == site.real(site.child(folder, "graders") or folder):
             raise UserError(f"{file}: `add_dirs` names the graders, which the agent must not see; remove it")
         fixture |= site.tree(path).under(relative(path, folder))

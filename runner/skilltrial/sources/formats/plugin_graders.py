@@ -13,7 +13,6 @@ from skilltrial.errors import UserError
 from skilltrial.sources import text, values
 from skilltrial.sources.formats import graders, patterns, skill_use
 from skilltrial.sources.site import Site
-from skilltrial.sources.views import join, within
 
 _KEYS = {
     "regex": ("pattern", "flags", "match", "target"),
@@ -80,18 +79,11 @@ def grading(site: Site, folder: str, definitions: list[Definition], notes: list[
         else:
             checks.append(_grader(each))
         if each.kind == "baseline":
-            recorded = messages(site, inside(folder, each.prose("baseline_file"), each.origin))
+            recorded = messages(site, values.inside(folder, each.prose("baseline_file"), each.origin))
             expected += [said for role, said in recorded if role == "assistant"][-1:]
     if any(each.kind.startswith("tool_") for each in scored):
         notes.append("its graders name Claude Code's tools, which another agent may not have")
     return Grading(tuple(rubric), "\n\n".join(expected) or None, graders=tuple(checks))
-
-
-def inside(folder: str, name: str, origin: str) -> str:
-    path = posixpath.normpath(join(folder, name))
-    if name.startswith("/") or "\0" in name or not within(path, folder) or path == folder:
-        raise UserError(f"{origin}: {text.excerpt(name)} is not inside the case's folder; move it there")
-    return path
 
 
 def messages(site: Site, file: str) -> list[tuple[str, str]]:

@@ -35,7 +35,7 @@ def is_all_it_asks(criterion: str, aliases: Collection[str]) -> bool:
         spelt = re.escape(alias.lower())
         # A plain word, such as "pdf", names the skill only when it is written as a command.
         lead = "[/$]?" if re.search(r"[-_ ]", alias) else "[/$]"
-        text = re.sub(rf"(?<![\w-]){lead}{spelt}(?![\w-])(?:[`'\"]? skill)?", "the skill", text)
+        text = re.sub(rf"(?<![\w-]){lead}{spelt}(?![\w-]|\.\w)(?:[`'\"]? skill)?", "the skill", text)
     if not _MENTION.search(text):
         return False
     verbs = [word for word in re.findall(r"\w+", text) if _USING.fullmatch(word)]

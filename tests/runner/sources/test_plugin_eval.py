@@ -1,0 +1,205 @@
+import json
+
+import pytest
+
+from skilltrial.errors import UserError
+from skilltrial.sources import cases, triggers
+from skilltrial.sources.formats import patterns
+from skilltrial.sources.formats.graders import Call, FileExists, Regex, ToolOrder, ToolUsed
+from skilltrial_core.bundle import Change, ChangeKind, Ending, Run, Step, StepKind
+from support.repos import skill_md
+from support.sources import changed, contents, load, pick
+
+JUDGED = "---\ntype: llm\n---\nIs polite."
+CUT = Step(StepKind.LOG, "[... 12 steps cut ...]")
+
+
+@pytest.fixture
+def repo(repo):
+    return repo.write(
+        {"p/.claude-plugin/plugin.json": "{}", "p/skills/notes/SKILL.md": skill_md("notes", "B")}
+    )
+
+
+def write(repo, files, name="one"):
+    return repo.write(
+        {f"p/evals/{name}/{path}": data for path, data in ({"prompt.md": "Hi."} | files).items() if data}
+    )
+
+
+def fires(name, more=""):
+    pattern = rf'"skill"\s*:\s*"(?:[\w-]+:)?{name}"'
+    return f"---\ntype: tool_used\ntool: Skill\ninput_match: '{pattern}'\n{more}---\n"
+
+
+def run(*steps, answer="", changes=()):
+    return Run("id", "", Ending.FINISHED, answer, transcript=steps, changes=changes)
+
+
+def call(tool, **given):
+    return Step(StepKind.TOOL_CALL, json.dumps(given), tool)
+
+
+def passed(grader, finished, files=None):
+    return grader.check(finished, (files or {}).get).passed
+
+
+@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
+def test_a_case_with_every_kind_of_grader(repo, saved):
+    listed = """name: renamed
+execution: {max_turns: 3, env: {EVAL_A: b}}
+context: {add_dirs: [data], scaffold_script: make.sh}
+graders:
+- {name: order, type: tool_order, before: Read, after: {tool: Bash, input_match: test}}
+- {name: made, type: file_exists, path: "*.md"}
+- {name: like, type: baseline, baseline_file: good.jsonl, criteria: Is as complete.}
+"""
+    files = {
+        "case.yaml": listed,
+        "prompt.md": "---\nmax_turns: 9\ntimeout_seconds: 60\nruns: 3\n---\n/p:notes 整理\n",
+        "good.jsonl": '{"message": {"role": "assistant", "content": [{"type": "text", "text": "Good."}]}}\n',
+        "make.sh": "git init\n",
+        "graders/a.md": "---\ntype: regex\nflags: i\nmatch: count:2\n---\nç+\n",
+        "graders/b.md": "---\ntype: tool_used\ntool: Edit\nmax: 0\nweight: 2\n---\n",
+        "graders/c.md": "---\nType: LLM\nfocus: {source: file, path: out.md}\n---\nIs polite.\n",
+    }
+    (case,) = load(
+        write(repo, {path: saved(data) for path, data in files.items()} | {"data/a": "a"}), "notes"
+    )
+    task = case.task
+    assert (case.name, task.prompt, task.max_turns, task.timeout) == ("renamed", "整理", 9, 60)
+    assert (contents(task.fixture), task.environment.variables) == ({"data/a": "a"}, (("EVAL_A", "b"),))
+    assert contents(task.setup.tree)["make.sh"] == "git init\n"
+    assert not any("graders" in path or path == "case.yaml" for path in contents(task.setup.tree))
+    assert "good.jsonl" not in contents(task.setup.tree)
+    assert case.grading.rubric == ("Is as complete.", "In the file out.md: Is polite.")
+    assert case.grading.expected == "Good."
+    assert case.grading.graders == (
+        ToolOrder("order", Call("Read"), Call("Bash", "test")),
+        FileExists("made", "*.md", True),
+        Regex("a", "ç+", "i", 2, 2),
+        ToolUsed("b", Call("Edit"), 0, 0),
+    )
+    assert {"not honoured: `b.weight`", "not honoured: `runs`"} <= set(case.notes)
+
+
+@pytest.mark.parametrize(
+    "grader",
+    [
+        fires("notes"),
+        "---\ntype: tool_used\ntool: Read\ninput_match: SKILL\\.md\n---",
+        "---\ntype: tool_order\nbefore: Skill\nafter: Write\n---",
+        '---\ntype: regex\ntarget: trace\n---\n"name":"Skill"',
+        "---\ntype: llm\n---\nThe notes skill was invoked.",
+        "---\ntype: regex\narm: with-only\n---\nx",
+    ],
+    ids=range(6),
+)
+def test_a_grader_that_only_the_skills_arm_could_pass_is_left_out(repo, grader):
+    (case,) = load(write(repo, {"graders/fair.md": JUDGED, "graders/biased.md": grader}), "notes")
+    assert (case.grading.rubric, case.grading.graders) == (("Is polite.",), ())
+    assert case.notes[0].startswith("graders left out") and case.notes[0].endswith("biased")
+
+
+def test_a_case_about_triggering_is_a_trigger_and_says_so(repo):
+    write(repo, {"prompt.md": "Yes?", "graders/g.md": fires("notes")}, "a")
+    write(repo, {"prompt.md": "No?", "graders/g.md": fires("notes", "max: 0\n"), "graders/h.md": JUDGED}, "b")
+    opened, skill, found = pick(repo, "notes")
+    reading = cases.read(opened, skill, found)
+    assert (reading.cases, reading.errors, len(reading.warnings), cases.count(opened, skill)) == (
+        [],
+        [],
+        2,
+        0,
+    )
+    assert triggers.load(opened, skill) == [triggers.Trigger("Yes?", True), triggers.Trigger("No?", False)]
+
+
+def test_a_plugins_cases_go_to_the_skills_that_they_name(repo):
+    repo.write({f"p/skills/{name}/SKILL.md": skill_md(name, "B") for name in ("tags", "idle")})
+    write(repo, {"graders/g.md": fires("notes"), "graders/h.md": JUDGED}, "a")
+    write(repo, {"graders/h.md": JUDGED}, "tags/b")
+    write(repo, {"graders/h.md": JUDGED}, "c")
+    names = {skill: [case.name for case in load(repo, skill)] for skill in ("notes", "tags", "idle")}
+    assert names == {"notes": ["a", "c"], "tags": ["c", "b"], "idle": []}
+    assert "names no skill" in load(repo, "notes")[0].notes[-1]
+    assert changed(write(repo.commit(), {"prompt.md": "Edited."}, "a")) == {"p/skills/notes"}
+
+
+@pytest.mark.parametrize(
+    ("grader", "message"),
+    [
+        ("---\ntype: regx\n---\na", "g.md: unknown grader type .* did you mean regex"),
+        ("---\ntype: regex\n---\n(", "no usable pattern"),
+        ("---\ntype: regex\n---\n(a{9999}){9999}", "too large"),
+        ("---\ntype: regex\ntarget: {source: file, path: ../x}\n---\na", "outside the workspace"),
+        ("---\ntype: baseline\nbaseline_file: ../../x\n---\na", "not inside the case's folder"),
+        ("---\ntype: tool_used\ntool: Bash\nmin: 2\nmax: 1\n---", "can never pass"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_grader_is_refused(repo, grader, message):
+    with pytest.raises(UserError, match=message):
+        load(write(repo, {"graders/g.md": grader}), "notes")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "flags", "answer", "matches"),
+    [
+        ("^b$", "", "a\nb", False),
+        ("^b$", "m", "a\nb\n", True),
+        ("b$", "", "b\n", False),
+        ("É", "i", "é", True),
+        (r"\bv2\b", "", "用v2版", True),
+        (r"[\w$]+$", "", "é", False),
+        (r"(?<x>a)[^]\k<x>", "", "a\na", True),
+        (r"\p{Script=Han}\u{1F600}", "u", "語😀", True),
+    ],
+)
+def test_patterns_mean_what_they_mean_in_javascript(pattern, flags, answer, matches):
+    assert passed(Regex("g", pattern, flags, 1, None), run(answer=answer)) is matches
+
+
+def test_a_pattern_that_never_ends_is_no_verdict(monkeypatch):
+    monkeypatch.setattr(patterns, "SECONDS", 0.05)
+    assert passed(Regex("g", "^(a|aa)+$", "", 1, None), run(answer="a" * 80 + "!")) is None
+
+
+def test_a_pattern_reads_its_target():
+    finished = run(
+        Step(StepKind.USER, "asked"), call("Bash", command="ls"), changes=(Change("a.md", ChangeKind.ADDED),)
+    )
+    assert passed(Regex("g", '"command":"ls"', "", 1, None, "trace"), finished)
+    assert not passed(Regex("g", "asked", "", 1, None, "trace"), finished)
+    assert passed(Regex("g", r"a\.md", "", 1, None, "files"), finished)
+    absent = Regex("g", "x", "", 0, 0, "file", "a.md")
+    assert [passed(absent, finished, files) for files in ({"a.md": b"y"}, {"a.md": b"x"}, {})] == [
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("steps", "used", "ordered"),
+    [
+        ((call("Read"), call("Bash", command="npm test")), True, True),
+        ((call("shell", command="npm test"), call("read")), True, False),
+        ((call("Read"), call("Bash", command="ls")), False, False),
+        ((call("Read"), CUT), None, None),
+        ((call("Read"), CUT, call("Bash", command="npm test")), True, True),
+        ((CUT, call("Bash", command="npm test")), True, None),
+    ],
+    ids=range(6),
+)
+def test_tool_graders_decide_unless_the_cut_part_could_change_it(steps, used, ordered):
+    tests = Call("Bash", "npm test")
+    assert passed(ToolUsed("g", tests, 1, None), run(*steps)) is used
+    assert passed(ToolOrder("g", Call("Read"), tests), run(*steps)) is ordered
+
+
+def test_file_exists_looks_at_created_files_by_glob():
+    finished = run(changes=(Change("docs/a.md", ChangeKind.ADDED), Change("b.md", ChangeKind.MODIFIED)))
+    globs = ("**/*.md", "docs/a.{md,txt}", "*.md", "b.md")
+    assert [passed(FileExists("g", glob, True), finished) for glob in globs] == [True, True, False, False]
+    assert passed(FileExists("g", "*.md", False), finished)

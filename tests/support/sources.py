@@ -1,0 +1,48 @@
+"""Short ways to read a throw-away repository as the commands do."""
+
+from skilltrial.sources import cases, skills, versions
+from skilltrial.sources.repository import Repository
+
+CASE = "## Prompt\nDo it.\n\n## Rubric\n- Does it.\n"
+
+
+def look(repo):
+    """The repository as it is now, and its skills."""
+    opened = Repository.around(repo.root)
+    return opened, skills.discover(opened)
+
+
+def pick(repo, query):
+    opened, found = look(repo)
+    return opened, skills.select(found, query, repo.root), found
+
+
+def contents(tree):
+    return {
+        entry.path: entry.data.decode() if entry.link is None else f"-> {entry.link}"
+        for entry in tree.entries
+    }
+
+
+def mounted(repo, query):
+    opened, skill, _ = pick(repo, query)
+    return contents(skills.files(opened, skill).tree)
+
+
+def previous(repo, query, base=None):
+    opened, skill, _ = pick(repo, query)
+    return versions.previous(opened, skill, opened.base(base))
+
+
+def changed(repo, base=None):
+    opened, found = look(repo)
+    return versions.changed(opened, found, opened.base(base))
+
+
+def load(repo, query):
+    return cases.load(*pick(repo, query))
+
+
+def link(repo, path, target):
+    (repo.root / path).parent.mkdir(parents=True, exist_ok=True)
+    (repo.root / path).symlink_to(target)
