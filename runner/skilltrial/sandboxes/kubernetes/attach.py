@@ -6,7 +6,7 @@ import socket
 import ssl
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import websocket
 
@@ -24,8 +24,8 @@ class Attachment:
     def __init__(self, stream: websocket.WebSocket, explain: Callable[[str], Exception]) -> None:
         assert stream.sock
         self._socket = _SharedSocket(stream.sock)
-        self._stream: Any = stream
-        self._stream.sock = self._socket
+        self._stream = stream
+        stream.sock = cast(socket.socket, self._socket)
         self._explain = explain
         self._stderr = limits.Capture(limits.KB)
 

@@ -40,8 +40,8 @@ class Cluster:
         self._settings: Any = client.Configuration()
         path = os.environ.get("KUBECONFIG") or "~/.kube/config"
         try:
-            config.load_kube_config(path, client_configuration=self._settings)
-            context = config.list_kube_config_contexts(path)[1]
+            config.load_kube_config(path, client_configuration=self._settings)  # type: ignore[no-untyped-call]
+            context = config.list_kube_config_contexts(path)[1]  # type: ignore[no-untyped-call]
         except Exception as error:  # the loader lets through whatever a malformed file makes it raise
             raise UserError(
                 f"{path}: no usable cluster ({one_line(str(error))[:200]}); "

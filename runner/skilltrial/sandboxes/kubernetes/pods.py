@@ -6,6 +6,8 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, UserError
 from skilltrial.images.engine import RUN
@@ -18,6 +20,8 @@ from skilltrial.sandboxes.kubernetes.manifests import BOX, ENTER, KNOCK, LOADER,
 from skilltrial.sandboxes.protocol import BoxSpec
 from skilltrial.sandboxes.stream import Bounds, Boxes, StreamBox
 from skilltrial.tree import Tree
+
+T = TypeVar("T")
 
 ROOM_SECONDS = 600.0  # without a sign that room will come
 PULL_SECONDS = 30.0  # of failed pulls: the kubelet's first retry comes after 10
@@ -40,7 +44,7 @@ class Pods:
     @contextlib.contextmanager
     def open(self, spec: BoxSpec, labels: Mapping[str, str]) -> Iterator[tuple[StreamBox, str]]:
         """The box, and its pod's name."""
-        images = self._delivery.images(spec.image, spec.runtime)
+        images = self._unless_cancelled(self._delivery.images, spec.image, spec.runtime)
         while True:
             with contextlib.ExitStack() as stack:
                 name = f"skilltrial-{labels[RUN]}-{secrets.token_hex(4)}"
@@ -52,7 +56,7 @@ class Pods:
                     if str(absent) in sent:
                         raise UserError(f"{LOAD} did not bring {absent} to every node; correct it") from None
                     stack.close()
-                    self._delivery.load(str(absent), images)
+                    self._unless_cancelled(self._delivery.load, str(absent), images)
                     continue  # a new pod, since the kubelet is slow to look again
                 box = StreamBox(transport, spec, layout_of(spec), self._bounds)
                 yield stack.enter_context(self._boxes.hold(box)), name
@@ -66,6 +70,21 @@ class Pods:
     def pause(self, seconds: float) -> None:
         self._boxes.cancelled.wait(seconds)
         self._boxes.refuse_if_cancelled()
+
+    def _unless_cancelled(self, work: Callable[..., T], *arguments: object) -> T:
+        """Moving an image takes minutes, and Ctrl-C does not wait for it."""
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(work(*arguments))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=run, name="skilltrial-image", daemon=True).start()
+        while not wait([outcome], 0.1).done:
+            self._boxes.refuse_if_cancelled()
+        return outcome.result()
 
     def _start(
         self, name: str, labels: Mapping[str, str], spec: BoxSpec, images: Images, stack: contextlib.ExitStack
@@ -122,7 +141,8 @@ class Pods:
                 self._wait_for_room("nodes", why, since)
                 scheduled = pulling = now
                 continue
-            self._room_due[name] = now + spec.lifetime
+            if pod["spec"].get("nodeName"):
+                self._room_due[name] = now + spec.lifetime
             if status.is_running(pod, container):
                 return
             if not (why := status.pull_failure(pod)):

@@ -1,0 +1,45 @@
+"""The cluster's one opening: a port on the machine's loopback that leads to the API server.
+
+`door.py open COMMAND...` listens, and runs the command with the socket as descriptor 3. `door.py serve HOST`
+then serves it from inside the cluster's network, since a socket stays in the network that it was made in.
+"""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+
+
+def pump(source, target):
+    with contextlib.suppress(OSError):
+        while data := source.recv(1 << 18):
+            target.sendall(data)
+    for end in (source, target):
+        with contextlib.suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
+
+
+def relay(outer, host):
+    with outer, contextlib.suppress(OSError), socket.create_connection((host, 6443)) as inner:
+        for end in (outer, inner):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        back = threading.Thread(target=pump, args=(inner, outer))
+        back.start()
+        pump(outer, inner)
+        back.join()
+
+
+def main(verb, *arguments):
+    if verb == "open":
+        listener = socket.create_server(("127.0.0.1", 0))
+        os.dup2(listener.fileno(), 3)
+        os.set_inheritable(3, True)
+        os.execvpe(arguments[0], arguments, {**os.environ, "PORT": str(listener.getsockname()[1])})
+    listener = socket.socket(fileno=3)
+    while True:
+        threading.Thread(target=relay, args=(listener.accept()[0], *arguments)).start()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
