@@ -67,7 +67,8 @@ SEEDS = {
         {"a": ""},
     ),
     "one/task.toml": (
-        '[agent]\nuser = "root"\ntimeout_sec = 5\n[verifier]\nenv = {A = "${B:-c}"}\n[environment]\ncpus = 1\n'
+        '[agent]\nuser = "root"\ntimeout_sec = 5\n[verifier]\nenv = {A = "${B:-c}"}\n'
+        "[environment]\ncpus = 1\n"
         'memory = "1G"\nworkdir = "/a"\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.org"]\n'
         '[[steps]]\nname = "a"\n',
         {f"one/{path}": data for path, data in (HARBOR | {"steps/a/instruction.md": "P"}).items()},
@@ -82,11 +83,12 @@ SEEDS = {
     ),
     "one/case.yaml": (
         "name: n\ntags: [s]\nexpected_outcome: E\nexecution:\n  prompt: P\n  max_turns: 2\ncontext:\n"
-        "  add_dirs: [d]\n  history_file: d/h\n  scaffold_script: d/h\ngraders:\n- type: regex\n"
-        "  pattern: 'a[b-c]\\w{2}(?<n>x)$'\n  flags: i\n  match: count:1\n  target: trace\n- type: tool_used\n"
+        "  add_dirs: [d]\n  history_file: d/h\n  scaffold_script: d/s\ngraders:\n- type: regex\n"
+        "  pattern: 'a[b-c]\\w{2}(?<n>x)$'\n  flags: i\n  match: count:1\n  target: trace\n"
+        "- type: tool_used\n"
         "  tool: Skill\n  input_match: s\n  max: 2\n- type: tool_order\n  before: A\n  after: B\n"
         "- type: file_exists\n  path: '**/{a,b}'\n- type: baseline\n  criteria: C\n  baseline_file: d/h\n",
-        {"one/d/h": '{"role": "user", "content": "H"}'},
+        {"one/d/h": '{"role": "user", "content": "H"}', "one/d/s": "true"},
     ),
 }
 

@@ -160,8 +160,10 @@ def _candidates(site: Site, file: str, name: str) -> list[str]:
     """From the skill, as the format says; else from where authors also count."""
     home = parent(file)
     starts = (site.skill.path if site.skill else parent(home), home, join(home, "files"), ".")
-    paths = (posixpath.normpath(join(start, name)) for start in starts)
-    return [path for path in paths if not name.startswith("/") and not within(path, "..")]
+    paths = [posixpath.normpath(join(start, name)) for start in starts]
+    if name.startswith("/") or within(paths[0], ".."):
+        return []
+    return [path for path in paths if not within(path, "..")]
 
 
 def _fixture(site: Site, file: str, listed: list[str], prompt: str, where: str, notes: list[str]) -> Tree:
