@@ -1,9 +1,11 @@
 """All that is printed. Text from skills, agents and judges can neither drive a terminal nor a CI runner."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import click
 
@@ -21,9 +23,14 @@ def one_line(text: str) -> str:
     return " ".join(line.strip() for line in text.splitlines() if line.strip())
 
 
-def say(text: str) -> None:
-    """Progress and errors, on stderr."""
-    click.echo(("\r\x1b[K" if sys.stderr.isatty() else "") + plain(text), err=True)
+def is_live() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def say(text: str, *, passing: bool = False) -> None:
+    """Progress and errors, on stderr. In a terminal, the next line replaces one that is `passing`."""
+    live = is_live()
+    _print(("\r\x1b[K" if live else "") + plain(text), err=True, newline=not (live and passing))
 
 
 def warn(text: str) -> None:
@@ -32,11 +39,25 @@ def warn(text: str) -> None:
 
 def show(text: str = "") -> None:
     """Results, on stdout."""
-    click.echo(plain(text))
+    _print(plain(text))
 
 
 def show_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2).replace("##[", "#\\u0023["))
+    _print(json.dumps(document, indent=2).replace("##[", "#\\u0023["))
+
+
+def _print(text: str, *, err: bool = False, newline: bool = True) -> None:
+    """A reader that has gone, such as `head`, neither stops a run nor changes its exit status."""
+    if (stream := sys.stderr if err else sys.stdout) is None:
+        return
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err, nl=newline)
+    except OSError as error:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())  # or the flush at exit would fail again
+        if not (err or isinstance(error, BrokenPipeError)):
+            raise
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

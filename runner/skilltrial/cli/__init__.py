@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from skilltrial import __version__, terminal
+from skilltrial import __version__, interrupts, terminal
 from skilltrial.errors import Exit, SandboxError, Stopped, UserError
 
 # Each name is a module of this package that holds a `command`.
@@ -60,6 +60,7 @@ def _fail(message: str, status: Exit) -> NoReturn:
 
 def main() -> NoReturn:
     """A command returns its exit status, or None for 0."""
+    interrupts.install()
     try:
         sys.exit(skilltrial.main(prog_name="skilltrial", standalone_mode=False) or Exit.PASSED)
     except click.ClickException as error:

@@ -33,7 +33,6 @@ def command(name: str, effect: float, as_json: bool, **_: object) -> int:
     from skilltrial.engine.lab import Lab
     from skilltrial.engine.reports import Reports
     from skilltrial.engine.trial import Trials
-    from skilltrial.files import write_atomically
     from skilltrial.sources import skills
     from skilltrial.sources.repository import Repository
     from skilltrial_core import calibration, codec
@@ -50,12 +49,10 @@ def command(name: str, effect: float, as_json: bool, **_: object) -> int:
         output.notes(lab, experiment)
         images = images_for(lab, experiment)
         if settings.dry_run:
-            output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
-            return Exit.PASSED
+            return output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
         reports.create()
         bundle = conduct_one(lab, Trials(lab), experiment, images)
     measured = calibration.calibrate(bundle, effect=effect)
-    path = reports.path(experiment.key, ".calibration.json")
-    write_atomically(path, codec.dumps(measured))
+    path = reports.save(experiment.key, ".calibration.json", codec.dumps(measured))
     output.document(measured, calibration.rows(measured), path, as_json=as_json)
     return Exit.PASSED if measured.complete else Exit.INCONCLUSIVE

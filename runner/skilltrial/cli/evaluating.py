@@ -16,7 +16,6 @@ from skilltrial.engine.lab import Lab
 from skilltrial.engine.reports import Reports
 from skilltrial.engine.trial import Trials
 from skilltrial.errors import Exit
-from skilltrial.files import write_atomically
 from skilltrial.settings import Settings
 from skilltrial.sources import copies, names, remote, skills, suites
 from skilltrial.sources.repository import Repository
@@ -44,8 +43,7 @@ def evaluate(
         output.notes(lab, experiment)
         images = images_for(lab, experiment)
         if settings.dry_run:
-            output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
-            return Exit.PASSED
+            return output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
         reports.create()
         bundle = conduct_one(lab, Trials(lab), experiment, images)
         # Results for another source, agent or model stand beside this one, and do not replace it.
@@ -61,9 +59,9 @@ def evaluate(
         )
     )
     stem, results = f"{name}.{names.safe(suite.id, 'suite')}.{variant}", analyse(bundle)
-    write_atomically(reports.path(stem, ".eval.json"), codec.dumps(measured))
-    write_atomically(reports.path(stem, ".eval-bundle.json"), codec.dumps(bundle))
-    write_atomically(reports.path(stem, ".eval.html"), render.report(bundle, results))
+    reports.save(stem, ".eval.json", codec.dumps(measured))
+    reports.save(stem, ".eval-bundle.json", codec.dumps(bundle))
+    reports.save(stem, ".eval.html", render.report(bundle, results))
     for notice in results.notices:
         terminal.warn(notice.text)
     output.document(measured, evaluation.rows(measured), reports.path(stem, ".eval.json"), as_json=as_json)

@@ -105,19 +105,21 @@ def settings(repo: "Repository | None") -> "Settings":
 
     context = click.get_current_context()
     ours = {name.replace("-", "_") for name in OPTIONS} & context.params.keys()
-    given = {
-        name: context.params[name]
-        for name in ours
-        if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT
-    }
     defaults = config_file.read(repo.root) if repo else {}
-    filed = {name: value for name, value in defaults.items() if name in ours}
-    # These two name one choice, so the stronger source makes all of it.
-    if "agent_command" in given:
-        filed.pop("agent", None)
-    if given.get("agent", "command") != "command":
-        filed.pop("agent_command", None)
-    return Settings(**filed | given)
+    layers = [{name: value for name, value in defaults.items() if name in ours}]
+    for source in (click.core.ParameterSource.ENVIRONMENT, click.core.ParameterSource.COMMANDLINE):
+        layers.append({n: context.params[n] for n in ours if context.get_parameter_source(n) is source})
+    chosen: dict[str, Any] = {}
+    for layer in layers:
+        # These two name one choice, so the stronger source makes all of it.
+        if "agent_command" in layer:
+            chosen.pop("agent", None)
+        if layer.get("agent", "command") != "command":
+            chosen.pop("agent_command", None)
+        chosen |= layer
+    if "agent_command" in chosen and chosen.get("agent", "command") != "command":
+        raise UserError(f"--agent {chosen['agent']} and --agent-command name two agents; drop one")
+    return Settings(**chosen)
 
 
 def repository_if_any() -> "Repository | None":

@@ -55,10 +55,17 @@ def document(value: object, rows: Sequence[Sequence[str]], path: Path, *, as_jso
     (terminal.say if as_json else terminal.show)(f"Saved: {short(path)}")
 
 
-def dry_run(plan: DryRun, *, as_json: bool) -> None:
+def dry_run(plan: DryRun, *, as_json: bool) -> int:
+    for row in plan.unrun:
+        terminal.warn(f"{row.skill} cannot be run: {row.reason}")
     if as_json:
         terminal.show_json(codec.to_data(plan))
-        return
+    elif plan.skills:
+        _show_plan(plan)
+    return Exit.INCONCLUSIVE if plan.unrun else Exit.PASSED
+
+
+def _show_plan(plan: DryRun) -> None:
     rows = [["skill", "arms", "cases", "trials to run", "reused", "judge calls", "cost"]]
     for one in plan.skills:
         counts = (len(one.arms), one.cases, one.trials_to_run, one.trials_reused, one.judge_calls)

@@ -7,11 +7,11 @@ from pathlib import Path
 from attrs import evolve
 
 from skilltrial import local, models
-from skilltrial.cli import options, output
+from skilltrial.cli import options, output, running
 from skilltrial.engine.conduct import conduct_one, images_for
 from skilltrial.engine.lab import Lab, store_for
 from skilltrial.engine.plan import Experiment
-from skilltrial.engine.regrade import EarlierTrials, experiment_of
+from skilltrial.engine.regrade import EarlierTrials, experiment_of, fitting
 from skilltrial.engine.reports import BUNDLE, Reports, load
 from skilltrial.errors import UserError
 from skilltrial.settings import Settings
@@ -25,8 +25,8 @@ def regrade(names: Sequence[str], *, as_json: bool) -> int:
     settings = options.settings(repo)
     reports = Reports(settings.reports_folder(repo.root))
     found = skills.discover(repo)
-    chosen = [skills.select(found, name, Path.cwd()) for name in names]
-    chosen = chosen or [skill for skill in found if reports.path(skill.key, BUNDLE).exists()]
+    chosen = list(dict.fromkeys(skills.select(found, name, Path.cwd()) for name in names))
+    chosen = chosen or [s for s in found if reports.path(s.key, BUNDLE).exists() and cases.count(repo, s)]
     if not chosen:
         raise UserError(f"{reports.folder} holds no run to regrade; `skilltrial run` makes one")
     work = []
@@ -34,35 +34,47 @@ def regrade(names: Sequence[str], *, as_json: bool) -> int:
         if not (path := reports.path(skill.key, BUNDLE)).exists():
             raise UserError(f"{path}: there is no run to regrade; `skilltrial run {skill.name}` makes one")
         bundle, mounted_as = load(path, Bundle), skills.files(repo, skill).name
-        current = cases.load(repo, skill, found)
-        work.append((bundle, experiment_of(bundle, current, mounted_as, store_for(settings, repo), settings)))
+        if bundle.path != skill.path and any(other.path == bundle.path for other in found):
+            raise UserError(f"{path}: is a run of {bundle.path}; `skilltrial run {skill.path}` makes its own")
+        current, store = cases.load(repo, skill, found), store_for(settings, repo)
+        bundle = fitting(evolve(bundle, path=skill.path, key=skill.key), current, store, settings)
+        experiment = experiment_of(bundle, current, mounted_as, store, settings)
+        work.append((bundle, experiment, _judge(settings, bundle, experiment)))
 
+    reports.create()
     results = []
-    for bundle, experiment in work:
-        regraded, spent = _one(repo, settings, bundle, experiment)
+    for bundle, experiment, judge in work:
+        regraded, spent = _one(repo, settings, bundle, experiment, judge)
         # These trials are in the history already.
         results.append(reports.publish(regraded, remember=False))
         if settings.budget is not None:
             settings = evolve(settings, budget=max(0.0, settings.budget - spent))
     if (reports.folder / "index.html").exists():
-        reports.refresh_index(skill.key for skill in found)
-    pages = [reports.path(bundle.key, ".html") for bundle, _ in work]
+        running.refresh_index(reports, repo, found)
+    pages = [reports.path(bundle.key, ".html") for bundle, *_ in work]
     output.results(results, [], pages, as_json=as_json)
     return output.status(results, settings.gate, whole=True)
 
 
-def _one(
-    repo: Repository, settings: Settings, bundle: Bundle, experiment: Experiment
-) -> tuple[Bundle, float]:
-    """The new bundle, and what its judge cost."""
-    setup = bundle.setup
-    if setup.sandbox == "worktree" and settings.sandbox != "worktree":
+def _judge(settings: Settings, bundle: Bundle, experiment: Experiment) -> models.Access | None:
+    """Asked for every skill before the first is regraded, so that a refusal costs nothing."""
+    if bundle.setup.sandbox == "worktree" and settings.sandbox != "worktree":
         raise UserError(
             f"{bundle.path} was run without containers; to regrade it so, pass --sandbox worktree"
         )
-    judge = None
-    if experiment.needs_judge:
-        judge = models.judge_access(settings.judge_model or setup.judge, os.environ)
+    if not experiment.needs_judge:
+        return None
+    return models.judge_access(settings.judge_model or bundle.setup.judge, os.environ)
+
+
+def _one(
+    repo: Repository, settings: Settings, bundle: Bundle, experiment: Experiment, judge: models.Access | None
+) -> tuple[Bundle, float]:
+    """The new bundle, and what its judge cost."""
+    setup = bundle.setup
+    if settings.image not in (None, setup.image):
+        note = f"regraded in the image {settings.image}, though the agent worked in {setup.image}"
+        experiment = evolve(experiment, notes=(*experiment.notes, note))
     # The command agent brings nothing into a box, and this one is never started.
     settings = evolve(settings, agent_command="false", agent_env=(), image=settings.image or setup.image)
     with Lab.open(settings, repo, models.Choice("command", None, judge)) as lab:

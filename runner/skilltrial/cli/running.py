@@ -1,24 +1,27 @@
 """The body of `skilltrial run`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from attrs import evolve
 
 from skilltrial import models, terminal
 from skilltrial.cli import options, output
 from skilltrial.engine import plan as planning
 from skilltrial.engine.conduct import Images, conduct, images_for
-from skilltrial.engine.estimate import estimate
+from skilltrial.engine.estimate import DryRun, estimate
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import Experiment, Plan
 from skilltrial.engine.pool import INTERRUPTED
-from skilltrial.engine.reports import HISTORY, Reports
+from skilltrial.engine.reports import HISTORY, RESULTS, UNRUN, Reports
 from skilltrial.engine.trial import Trials
 from skilltrial.errors import Exit, UserError
 from skilltrial.settings import Settings
-from skilltrial.sources import skills, versions
+from skilltrial.sources import cases, skills, versions
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.skills import Skill
+from skilltrial.tree import digest_of
 from skilltrial_core.bundle import Bundle
 from skilltrial_core.results import Results, Unrun
 
@@ -29,6 +32,9 @@ def run(names: Sequence[str], *, as_json: bool) -> int:
     found = skills.discover(repo)
     chosen = {skill.path: skill for skill in (skills.select(found, name, Path.cwd()) for name in names)}
     plan = planning.for_skills(repo, found, list(chosen.values()), settings)
+    if settings.dry_run and not plan.experiments:
+        terminal.say("There is nothing to run.")
+        return output.dry_run(DryRun(unrun=plan.unrun), as_json=as_json)
     if not plan.experiments and not plan.unrun:
         terminal.say("No skill with cases has changed, so there is nothing to run.")
         output.results([], [], [], as_json=as_json)
@@ -49,22 +55,18 @@ def run(names: Sequence[str], *, as_json: bool) -> int:
         ) as lab:
             ready = _ready(lab, _sharded(lab, plan, settings), unrun if not chosen else None)
             if settings.dry_run:
-                _warn_of(unrun)
-                output.dry_run(estimate(lab, ready), as_json=as_json)
-                return Exit.PASSED
+                return output.dry_run(evolve(estimate(lab, ready), unrun=tuple(unrun)), as_json=as_json)
             reports.create()
             stopped = conduct(lab, Trials(lab), ready, deliver)
-    elif settings.dry_run:
-        _warn_of(unrun)
-        return Exit.INCONCLUSIVE
+    else:
+        reports.create()
 
-    reports.create()
     for row in unrun:
         reports.write_unrun(row)
     results = [done[path] for path in sorted(done)]
     pages = [reports.path(one.key or one.skill, ".html") for one in results if chosen]
     if len(chosen) != 1 or (reports.folder / "index.html").exists():
-        index = reports.refresh_index(skill.key for skill in known.values())
+        index = refresh_index(reports, repo, known.values())
         pages += [index] if len(chosen) != 1 else []
     output.results(results, unrun, pages, as_json=as_json)
     if stopped == INTERRUPTED:
@@ -97,19 +99,26 @@ def _ready(lab: Lab, plan: Plan, unrun: list[Unrun] | None) -> list[tuple[Experi
     return ready
 
 
-def _warn_of(unrun: Sequence[Unrun]) -> None:
-    for row in unrun:
-        terminal.warn(f"{row.skill} cannot be run: {row.reason}")
+def refresh_index(reports: Reports, repo: Repository, known: Iterable[Skill]) -> Path:
+    """A skill whose cases are gone leaves the board."""
+    reported = (s for s in known if any(reports.path(s.key, end).exists() for end in (RESULTS, UNRUN)))
+    return reports.refresh_index({skill.key: skill.path for skill in reported if cases.count(repo, skill)})
 
 
 def _follow_renames(
     reports: Reports, repo: Repository, experiment: Experiment, known: dict[str, Skill]
 ) -> None:
     """A key changes when its skill moves, and when another skill takes or gives up the same name."""
-    if reports.path(experiment.key, HISTORY).exists() or not any(reports.folder.glob(f"*{HISTORY}")):
+    key, owner = experiment.key, reports.owner(experiment.key)
+    if owner == experiment.path or not any(reports.folder.glob(f"*{HISTORY}")):
         return
-    old_keys = [*reports.keys_at(experiment.path), *filter(None, [experiment.former_key])]
+    ours = reports.keys_at(experiment.path)
+    if owner and (ours or owner in known):  # set aside, to be found again by its path
+        reports.move_history([key], f"{key}.{digest_of(owner)[:8]}")
+    if reports.path(key, HISTORY).exists():
+        return
+    likely = [*filter(None, [experiment.former_key])]
     for path, likely_key in versions.earlier(repo, known[experiment.path]):
-        old_keys += [] if path in known else [*reports.keys_at(path), likely_key]
+        likely += [] if path in known else [*reports.keys_at(path), likely_key]
     taken = {skill.key for skill in known.values()}
-    reports.move_history([key for key in old_keys if key not in taken], experiment.key)
+    reports.move_history([*ours, *(old for old in likely if old not in taken)], key)

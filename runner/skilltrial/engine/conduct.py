@@ -1,10 +1,11 @@
 """Carries out a plan, and hands over each experiment's bundle as soon as it is whole."""
 
 from collections.abc import Callable, Mapping
-from itertools import starmap
+from itertools import chain, starmap
 
 from attrs import evolve
 
+from skilltrial import interrupts
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import Experiment
 from skilltrial.engine.pool import INTERRUPTED, Pool
@@ -46,11 +47,13 @@ def conduct(lab: Lab, source: Source, ready: list[tuple[Experiment, Images]], de
     # An experiment is begun only when the pool has room, and let go when it ends, to bound the memory.
     begun: dict[str, tuple[Experiment, list[CaseRun]]] = {}
 
+    @interrupts.held()
     def end(key: str, stopped: str | None) -> None:
         experiment, runs = begun.pop(key)
         records = tuple(run.record() for run in runs)
-        # An interrupt before the first result leaves the last report as it was.
-        if stopped != INTERRUPTED or any(trial.run for record in records for trial in record.trials):
+        # An interrupt before the first new result leaves the last report as it was.
+        made = any(trial.run and not trial.reused for record in records for trial in record.trials)
+        if made or stopped != INTERRUPTED:
             deliver(experiment, _bundle(lab, experiment, records, started_at, stopped))
 
     def begin(experiment: Experiment, images: Images) -> None:
@@ -73,10 +76,10 @@ def conduct(lab: Lab, source: Source, ready: list[tuple[Experiment, Images]], de
 
     feed = starmap(begin, ready)
     pool.run(feed)
-    if pool.stopped != INTERRUPTED:
-        list(feed)  # what was never reached still gets a report, of what the store holds
-    for key in list(begun):
-        end(key, pool.stopped)
+    # What was never reached still gets a report, of what the store holds.
+    for _ in chain([None], () if pool.stopped == INTERRUPTED else feed):
+        for key in list(begun):
+            end(key, pool.stopped)
     return pool.stopped
 
 

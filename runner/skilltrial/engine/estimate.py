@@ -14,6 +14,7 @@ from skilltrial.gateway import prices
 from skilltrial.models import Access
 from skilltrial_core import rules, sequential
 from skilltrial_core.bundle import REGRESSION, Tokens
+from skilltrial_core.results import Unrun
 
 Range = tuple[float, float]
 
@@ -41,10 +42,11 @@ class DryRun:
     """What `--dry-run --json` prints."""
 
     format: int = 1
-    agent: str
-    model: str | None
-    judge: str | None
-    skills: tuple[SkillPlan, ...]
+    agent: str | None = None
+    model: str | None = None
+    judge: str | None = None
+    skills: tuple[SkillPlan, ...] = ()
+    unrun: tuple[Unrun, ...] = ()
 
 
 @define
@@ -67,7 +69,9 @@ def _one(lab: Lab, experiment: Experiment, images: Images) -> SkillPlan:
         trials = {slot.arm.name: source.recall(slot) for slot in slots}
         for slot in slots:
             stored = source.stored(slot)
-            reused = stored is not None and bool(trials[slot.arm.name] or lab.store.workspace(stored))
+            reused = stored is not None and bool(
+                trials[slot.arm.name] or lab.store.workspace(stored, case.grading)
+            )
             count.reused += reused
             count.to_run += not reused
             if stored and stored.run.usage.cost_usd is not None:

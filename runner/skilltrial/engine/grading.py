@@ -2,8 +2,11 @@
 
 import json
 import math
+import re
+import shlex
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from attrs import evolve
@@ -19,6 +22,7 @@ from skilltrial_core.bundle import Check, Grade, Run
 Network = Callable[[], Mapping[str, str]]
 
 _ASSERTION = ".hard-assertion.sh"
+_GOES_ON = re.compile(r"[\\|&({]\s*(#.*)?$|^! +([({][^)}]*$|(if|for|while|until|case) )")
 
 
 def grade(
@@ -40,16 +44,25 @@ def grade(
     assertion = None
     if grading.hard_assertion is not None:
         beside = grading.verifier.tree if grading.verifier else grading.assertion_files
-        # With -e, so that every line of an assertion must hold, and not only its last.
-        script = Script(
-            beside | Tree.of({_ASSERTION: f"#!/bin/bash -e\n{grading.hard_assertion}"}), _ASSERTION
-        )
+        script = Script(beside | Tree.of({_ASSERTION: strict(grading.hard_assertion)}), _ASSERTION)
         assertion = run_script(box, script, answer, timeout=timeout, network=network)
         if grading.verifier and undo:
             undo()
     if grading.verifier:
         checks.append(run_script(box, grading.verifier, answer, timeout=timeout, network=network))
     return Grade(_all_of(checks) if checks else None, assertion)
+
+
+def strict(assertion: str) -> str:
+    """Every line must hold, not only the last. The shell's -e overlooks one that starts with `!`."""
+    text = "#!/bin/bash -e\n"
+    for line in assertion.split("\n"):
+        text += f"{line}\n"
+        if line.startswith("! ") and not _GOES_ON.search(line) and "<<" not in text.replace("<<<", ""):
+            with suppress(ValueError):  # within quotes, the line is only text
+                shlex.split(text, comments=True)
+                text += "[ $? = 0 ] || exit 1\n"
+    return text
 
 
 def run_script(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 
-from skilltrial import __version__, agents, local, models, paths, sandboxes, terminal
+from skilltrial import __version__, agents, interrupts, local, models, paths, sandboxes, terminal
 from skilltrial.case import Environment
 from skilltrial.engine.store import Store
 from skilltrial.errors import UserError
@@ -39,7 +39,7 @@ class Lab:
         self.choice = choice
         self.sandbox = sandbox
         self.store = store
-        self.variables = _passed_variables(settings.agent_env)
+        self.variables = _passed_variables(settings.agent_env, choice)
         self._small = bool(choice.agent and choice.agent.local)
         self.agent = agents.create(choice.agent_name, command=settings.agent_command, small=self._small)
         room = sandbox.jobs()
@@ -63,7 +63,7 @@ class Lab:
                 say=terminal.say,
                 allow_open_network=settings.allow_open_network,
             )
-            stack.callback(sandbox.close)
+            stack.callback(interrupts.held()(sandbox.close))
             yield cls(settings, choice, sandbox, store_for(settings, repo), stack)
 
     def prepare(self) -> None:
@@ -134,9 +134,10 @@ def _check_models(settings: Settings, choice: Choice) -> None:
         )
 
 
-def _passed_variables(names: tuple[str, ...]) -> Mapping[str, str]:
+def _passed_variables(names: tuple[str, ...], choice: Choice) -> Mapping[str, str]:
+    keys = {one.upstream.credential for one in choice.accesses if one.upstream and one.upstream.credential}
     for name in names:
-        if name in models.CREDENTIALS:
+        if name in models.CREDENTIALS or os.environ.get(name, "").strip() in keys:
             raise UserError(f"--agent-env {name}: the key stays outside; the gateway adds it to each call")
         if name not in os.environ:
             raise UserError(f"--agent-env {name}: no such variable is set")

@@ -8,6 +8,7 @@ from skilltrial.engine.reports import BUNDLE, HISTORY, UNRUN, Reports, load
 from skilltrial.errors import UserError
 from skilltrial_core import history
 from skilltrial_core import merge as shards
+from skilltrial_core.analyse import analyse
 from skilltrial_core.bundle import Bundle
 from skilltrial_core.results import Results, Unrun
 
@@ -53,7 +54,10 @@ def _publish(bundle: Bundle, sharded: bool, out: Reports) -> Results:
     """Only shards are still missing from the history, and only the first time that they are merged."""
     if not sharded:
         return out.write(bundle)
-    merged_before = any(
-        e.started_at == bundle.started_at for e in history.parse(out.history_text(bundle.key))
-    )
-    return out.write(bundle) if merged_before else out.publish(bundle)
+    known = map(_identity, history.parse(out.history_text(bundle.key)))
+    return out.write(bundle) if _identity(history.entry_of(analyse(bundle))) in known else out.publish(bundle)
+
+
+def _identity(entry: history.HistoryEntry) -> object:
+    """The time alone is not enough: a shard that was cut short may have been run again since."""
+    return entry.started_at, {badge: evidence.fingerprint for badge, evidence in entry.evidence.items()}

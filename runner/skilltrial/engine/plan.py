@@ -131,14 +131,24 @@ def for_skills(repo: Repository, found: Sequence[Skill], chosen: Sequence[Skill]
         changed = versions.changed(repo, found, base)
         wanted = [skill for skill in wanted if skill.path in changed]
     experiments, unrun = [], []
+    unknown = set(settings.case if wanted and len(chosen) != 1 else ())
     for skill in wanted:
         try:
-            experiment = with_previous(two_arms(repo, skill, found, settings), repo, skill, base)
+            ours = settings
+            if settings.case and len(chosen) != 1:  # of several skills, each runs those that it has
+                names = {case.name for case in cases.load(repo, skill, found)}
+                ours = evolve(settings, case=tuple(name for name in settings.case if name in names))
+                unknown -= names
+                if not ours.case:
+                    continue
+            experiment = with_previous(two_arms(repo, skill, found, ours), repo, skill, base)
             experiments.append(evolve(experiment, confirm=settings.confirming))
         except UserError as error:
             if chosen:
                 raise
             unrun.append(Unrun(skill.name, skill.path, skill.key, str(error)))
+    if unknown and not unrun:
+        raise UserError(f"--case {min(unknown)}: none of the skills to be run has a case of that name")
     return Plan(tuple(experiments), tuple(unrun))
 
 

@@ -1,8 +1,6 @@
 """The one pool. Work runs on threads, and its results come back to the thread that called `run`."""
 
-import contextlib
 import queue
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +11,7 @@ from attrs import define, field, frozen
 
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.progress import Progress
-from skilltrial.errors import SandboxUnavailable, Stopped, UserError
+from skilltrial.errors import SandboxError, Stopped, UserError
 
 T = TypeVar("T")
 
@@ -46,6 +44,7 @@ class Pool:
         self._judges = _Lane(lab.jobs)
         self._ended: queue.SimpleQueue[tuple[_Lane, Job, Any, BaseException | None]] = queue.SimpleQueue()
         self._prepared = False
+        self._refused: str | None = None
 
     def add(self, work: Callable[[], T], done: Callable[[T], None], *, judging: bool = False) -> Job:
         job = Job(work, done)
@@ -58,20 +57,20 @@ class Pool:
 
     def run(self, feed: Iterable[object] = ()) -> None:
         """Until all is done or the run is stopped. `feed` is advanced whenever the boxes run out of work."""
-        with _terminate_as_interrupt():
-            try:
-                self._drain(iter(feed))
-            except KeyboardInterrupt:
-                self.stopped = INTERRUPTED
-                self._abandon()
-            except BaseException:
-                self._lab.cancel()
-                raise
-            finally:
-                self._progress.close()
-        gateway = self._lab.gateway
-        if gateway.stopped_by_setup and not (gateway.spent.tokens and gateway.spent.tokens.total):
-            raise UserError(gateway.stopped)
+        try:
+            self._drain(iter(feed))
+        except KeyboardInterrupt:
+            self.stopped = INTERRUPTED
+            self._abandon()
+        except BaseException:
+            self._lab.cancel()
+            raise
+        finally:
+            self._progress.close()
+        gateway, spent = self._lab.gateway, self._lab.gateway.spent
+        paid = spent.tokens.total if spent.tokens else spent.requests
+        if (gateway.stopped_by_setup or self._refused) and not paid and self.stopped != INTERRUPTED:
+            raise UserError(self._refused or gateway.stopped)
 
     def _drain(self, feed: Iterator[object]) -> None:
         lanes = (self._judges, self._boxes)
@@ -116,14 +115,15 @@ class Pool:
             job.done(result)
         elif isinstance(error, Stopped):  # what is running may be paid for already, so it may finish
             self.stopped = self.stopped or str(error)
-        elif isinstance(error, SandboxUnavailable | OSError):
-            self.stopped = self.stopped or _cause(error)
+        elif isinstance(error, SandboxError | UserError | OSError):
+            if isinstance(error, UserError) and not self.stopped:
+                self._refused = str(error)
+            self.stopped = self.stopped or cause_of(error)
             self._lab.cancel()
         elif not self.stopped:
             raise error
 
     def _abandon(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # a second Ctrl-C would leave containers behind
         self._lab.cancel()
         deadline = time.monotonic() + _GRACE
         while self._boxes.running + self._judges.running and (left := deadline - time.monotonic()) > 0:
@@ -147,20 +147,7 @@ def each(lab: Lab, works: Iterable[Callable[[], T]]) -> tuple[list[T | None], st
     return results, pool.stopped
 
 
-def _cause(error: Exception) -> str:
-    return (
-        f"{error.filename or 'this machine'}: {error.strerror}" if isinstance(error, OSError) else str(error)
-    )
-
-
-@contextlib.contextmanager
-def _terminate_as_interrupt() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, and a shell starts a background job with SIGINT ignored."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            if signal.getsignal(number) is signal.default_int_handler:
-                signal.signal(number, handler)
+def cause_of(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'this machine'}: {error.strerror}"
+    return str(error)

@@ -1,6 +1,5 @@
 """One line of progress on stderr: rewritten in a terminal, repeated now and then in a log."""
 
-import sys
 import time
 
 from skilltrial import terminal
@@ -15,7 +14,7 @@ class Progress:
     def __init__(self, total: int) -> None:
         self.total = total
         self.done = self.reused = self.errors = self.judged = 0
-        self._live = sys.stderr.isatty()
+        self._live = terminal.is_live()
         self._started = time.monotonic()
         self._shown = float("-inf")
         self._spent = Usage()
@@ -34,11 +33,7 @@ class Progress:
         if time.monotonic() - self._shown < (_EVERY_IN_A_TERMINAL if self._live else _EVERY_IN_A_LOG):
             return
         self._shown = time.monotonic()
-        if self._live:
-            sys.stderr.write(f"\r\x1b[K{self._line()}")
-            sys.stderr.flush()
-        else:
-            terminal.say(self._line())
+        terminal.say(self._line(), passing=True)
 
     def close(self) -> None:
         if self.done:

@@ -10,32 +10,45 @@ from skilltrial.engine import plan
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.engine.store import Store
-from skilltrial.engine.trial import Slot, already_graded, in_a_box, replay
+from skilltrial.engine.trial import Slot, already_graded, in_a_box, replay, ungraded
 from skilltrial.errors import UserError
 from skilltrial.settings import Settings
-from skilltrial_core.bundle import Bundle, CaseRecord, Check, Ending, Grade, Run, Skip, Trial
+from skilltrial_core.bundle import Bundle, CaseRecord, Ending, Run, Skip, Trial
 
-_NOT_KEPT = "the workspace of this trial could not be kept whole, so only a new run can be graded"
+_NOT_KEPT = "what these checks need of the trial could not be kept whole, so only a new run can be graded"
+
+
+def fitting(bundle: Bundle, cases: Sequence[Case], store: Store, settings: Settings) -> Bundle:
+    """The bundle, less the cases whose trials were made for another task, or have left the store."""
+    tasks = {case.name: case for case in cases}
+    kept = tuple(
+        record
+        for record in bundle.cases
+        if record.name in tasks and _fits(record, plan.as_granted(tasks[record.name], settings), store)
+    )
+    if not any(_graded_runs(record) for record in kept):
+        raise UserError(
+            f"{store.root} holds no trial of the last run of {bundle.path} whose task is unchanged; "
+            f"`skilltrial run {bundle.skill}` makes new ones"
+        )
+    return evolve(bundle, cases=kept)
 
 
 def experiment_of(
     bundle: Bundle, cases: Sequence[Case], mounted_as: str, store: Store, settings: Settings
 ) -> Experiment:
-    """The bundle's arms, on those of its cases whose task is still the same."""
-    current = {case.name: plan.as_granted(case, settings) for case in cases}
-    kept = [current[record.name] for record in bundle.cases if _same_task(record, current, store)]
-    if not kept:
-        raise UserError(
-            f"{store.root} holds no trial of the last run of {bundle.path} whose task is unchanged; "
-            f"`skilltrial run {bundle.skill}` makes new ones"
-        )
+    """The bundle's arms on today's cases. One with no trials stays, since it might have failed."""
+    held = {record.name for record in bundle.cases}
+    partial = bundle.partial or bundle.shard is not None
+    named = held if bundle.shard else set(bundle.planned_cases)
+    kept = [case for case in cases if not partial or case.name in named]
     arms = []
     for arm in bundle.arms:
         tree = store.skill(arm.skill_digest) if arm.skill_digest else None
         if arm.skill_digest and tree is None:
             raise UserError(f"{store.root} holds no trial of the arm {arm.name}; run {bundle.skill} again")
         arms.append(ArmPlan(arm.name, SkillFiles(mounted_as, tree) if tree else None))
-    left_out = sorted(current.keys() - {case.name for case in kept})
+    left_out = [case.name for case in kept if case.name not in held]
     notes = [f"not regraded, since no stored trial fits its task: {name}" for name in left_out]
     files = next(arm.skill for arm in arms if arm.skill)
     experiment = plan.against_none(files, kept, settings, name=bundle.skill, path=bundle.path, key=bundle.key)
@@ -45,15 +58,20 @@ def experiment_of(
         comparisons=bundle.comparisons,
         trials=bundle.trials,
         confirm=bundle.confirm or settings.confirming,
-        partial=bool(left_out),
+        partial=partial,
         diff=bundle.diff,
         notes=tuple(dict.fromkeys([*bundle.notes, *notes])),
     )
 
 
-def _same_task(record: CaseRecord, current: dict[str, Case], store: Store) -> bool:
-    stored = next(filter(None, (store.by_id(trial.run.id) for trial in record.trials if trial.run)), None)
-    return stored is not None and record.name in current and stored.task == current[record.name].task.digest
+def _graded_runs(record: CaseRecord) -> list[Run]:
+    return [trial.run for trial in record.trials if trial.run and trial.run.ending is not Ending.ERROR]
+
+
+def _fits(record: CaseRecord, case: Case, store: Store) -> bool:
+    runs = _graded_runs(record)
+    stored = next(filter(None, (store.by_id(run.id) for run in runs)), None)
+    return stored.task == case.task.digest if stored else not runs
 
 
 @frozen
@@ -74,18 +92,14 @@ class EarlierTrials:
         trial = self._earlier(slot)
         assert trial and trial.run  # else `recall` would have answered
         stored = self.lab.store.by_id(trial.run.id)
-        if stored and (workspace := self.lab.store.workspace(stored)):
+        if stored and (workspace := self.lab.store.workspace(stored, slot.case.grading)):
             return in_a_box(slot, partial(replay, self.lab, slot, trial.run, workspace))
-        return _ungraded(slot, trial.run, (*trial.earlier_grades, trial.grade))
+        grade = ungraded(slot.case, _NOT_KEPT)
+        earlier = tuple(one for one in (*trial.earlier_grades, trial.grade) if one != grade)
+        return evolve(trial, grade=grade, reused=True, earlier_grades=earlier)
 
     def _earlier(self, slot: Slot) -> Trial | None:
-        record = next(record for record in self.bundle.cases if record.name == slot.case.name)
-        series = record.confirmation if slot.confirming else record
+        record = next((record for record in self.bundle.cases if record.name == slot.case.name), None)
+        series = record.confirmation if record and slot.confirming else record
         place = slot.arm.name, slot.number
         return next((t for t in series.trials if (t.arm, t.number) == place), None) if series else None
-
-
-def _ungraded(slot: Slot, run: Run, earlier: tuple[Grade, ...]) -> Trial:
-    grading, unknown = slot.case.grading, Check(None, _NOT_KEPT)
-    grade = Grade(unknown if grading.has_verifier else None, unknown if grading.hard_assertion else None)
-    return Trial(slot.arm.name, slot.number, run, grade, reused=True, earlier_grades=earlier)

@@ -1,8 +1,10 @@
 """The reports folder: each skill's latest bundle, results and pages, its history, and the index."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +12,8 @@ from attrs import evolve
 from filelock import FileLock
 
 from skilltrial import terminal
-from skilltrial.errors import UserError
+from skilltrial.engine.store import claim
+from skilltrial.errors import Stopped, UserError
 from skilltrial.files import write_atomically
 from skilltrial_core import codec, history, leaderboard, render
 from skilltrial_core.analyse import analyse
@@ -40,12 +43,16 @@ class Reports:
 
     def create(self) -> None:
         """Before a run, so that a folder that cannot be written costs nothing."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        # --out may name a folder of the user's, whose own files must not vanish from git.
-        if self.folder.name == ".reports" or not any(self.folder.iterdir()):
+        claim(self.folder)
+        if self.folder.name == ".reports":
             write_atomically(self.folder / ".gitignore", "*\n")
-        with self._locked():
+        with FileLock(self.folder / ".lock"):
             pass
+
+    def save(self, key: str, ending: str, text: str) -> Path:
+        with _after_the_run():
+            write_atomically(path := self.path(key, ending), text)
+        return path
 
     def publish(self, bundle: Bundle, *, remember: bool = True) -> Results:
         """Write one skill's files as one step, and add a whole run to its history."""
@@ -59,30 +66,29 @@ class Reports:
 
     def write(self, bundle: Bundle) -> Results:
         key = bundle.key
-        write_atomically(self.path(key, BUNDLE), codec.dumps(bundle))  # first: the rest follows from it
+        self.save(key, BUNDLE, codec.dumps(bundle))  # first: the rest follows from it
         results = analyse(bundle)
-        write_atomically(self.path(key, RESULTS), codec.dumps(results))
-        write_atomically(self.path(key, ".html"), render.report(bundle, results))
-        write_atomically(self.path(key, ".md"), render.markdown([results]))
-        write_atomically(self.path(key, ".junit.xml"), render.junit([results]))
+        self.save(key, RESULTS, codec.dumps(results))
+        self.save(key, ".html", render.report(bundle, results))
+        self.save(key, ".md", render.markdown([results]))
+        self.save(key, ".junit.xml", render.junit([results]))
         self.path(key, UNRUN).unlink(missing_ok=True)
         return results
 
     def write_unrun(self, unrun: Unrun) -> None:
-        write_atomically(self.path(unrun.key, UNRUN), codec.dumps(unrun))
+        self.save(unrun.key, UNRUN, codec.dumps(unrun))
 
     def write_index(self, results: Sequence[Results], unrun: Sequence[Unrun]) -> Path:
         board = leaderboard.build(results, unrun)
-        write_atomically(self.folder / "index.json", codec.dumps(board))
-        write_atomically(self.folder / "index.md", render.markdown(results, unrun))
-        write_atomically(self.folder / "index.html", render.leaderboard(board))
-        return self.folder / "index.html"
+        self.save("index", ".json", codec.dumps(board))
+        self.save("index", ".md", render.markdown(results, unrun))
+        return self.save("index", ".html", render.leaderboard(board))
 
-    def refresh_index(self, keys: Iterable[str]) -> Path:
-        """From the latest files of these skills, so that a run of a few leaves the others on the board."""
+    def refresh_index(self, paths: Mapping[str, str]) -> Path:
+        """From the latest files of these skills, by key, so that a run of a few leaves the others there."""
         results, unrun = [], []
         with self._locked():
-            for key in keys:
+            for key in paths:
                 try:
                     if self.path(key, UNRUN).exists():
                         unrun.append(load(self.path(key, UNRUN), Unrun))
@@ -90,7 +96,11 @@ class Reports:
                         results.append(load(self.path(key, RESULTS), Results))
                 except UserError as error:
                     terminal.warn(f"left off the leaderboard: {error}")
-            return self.write_index(results, unrun)
+            # A key may have passed to another skill since its files were written.
+            return self.write_index(
+                [one for one in results if paths.get(one.key or one.skill) == one.path],
+                [one for one in unrun if paths.get(one.key) == one.path],
+            )
 
     def history_text(self, key: str) -> str:
         path = self.path(key, HISTORY)
@@ -104,21 +114,27 @@ class Reports:
             if missing := [line for line in lines if line not in known]:
                 self._append(key, "\n".join(missing) + "\n")
 
+    def owner(self, key: str) -> str | None:
+        """The path of the skill that was last reported under this key."""
+        with suppress(OSError, ValueError), self.path(key, RESULTS).open("rb") as stream:
+            # The path is near the top, and a board may have 1,000 files.
+            if match := re.search(rb'^  "path": (".*"),\r?$', stream.read(4096), re.MULTILINE):
+                return str(json.loads(match[1]))
+        return None
+
     def keys_at(self, path: str) -> list[str]:
-        """The keys under which the skill at `path` was last reported."""
-        keys = []
-        for file in self.folder.glob(f"*{RESULTS}"):
-            with file.open("rb") as stream:  # the path is near the top, and a board may have 1,000 files
-                if f'\n  "path": {codec.dumps(path).strip()},'.encode() in stream.read(4096):
-                    keys.append(file.name.removesuffix(RESULTS))
-        return keys
+        keys = (file.name.removesuffix(RESULTS) for file in sorted(self.folder.glob(f"*{RESULTS}")))
+        return [key for key in keys if key.strip(".") and self.owner(key) == path]
 
     def move_history(self, old_keys: Iterable[str], key: str) -> None:
+        """The results go along, since they say whose history it is."""
         with self._locked():
             for old in old_keys:
                 if self.path(old, HISTORY).exists() and not self.path(key, HISTORY).exists():
                     self.path(old, HISTORY).rename(self.path(key, HISTORY))
-                    for ending in (BUNDLE, RESULTS, ".html", ".md", ".junit.xml"):
+                    with suppress(FileNotFoundError):
+                        self.path(old, RESULTS).replace(self.path(key, RESULTS))
+                    for ending in (BUNDLE, ".html", ".md", ".junit.xml"):
                         self.path(old, ending).unlink(missing_ok=True)
 
     def _append(self, key: str, lines: str) -> None:
@@ -128,5 +144,15 @@ class Reports:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        with FileLock(self.folder / ".lock"):
+        with _after_the_run(), FileLock(self.folder / ".lock"):
             yield
+
+
+@contextmanager
+def _after_the_run() -> Iterator[None]:
+    """By now money may be spent, so this is no longer a mistake of set-up."""
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename or 'the reports'}: {error.strerror}"
+        raise Stopped(f"{where}; mend that and run again, which reuses what finished") from None

@@ -11,6 +11,7 @@ Each file is written once and atomically, so two runs can share a store. One tha
 as absent.
 """
 
+import os
 import re
 import shutil
 import tarfile
@@ -22,6 +23,9 @@ from typing import TypeVar
 
 from attrs import frozen
 
+from skilltrial.case import Grading
+from skilltrial.engine import leftovers
+from skilltrial.errors import UserError
 from skilltrial.files import write_atomically
 from skilltrial.judge.protocol import Ruling
 from skilltrial.sandboxes.protocol import Delta
@@ -46,6 +50,7 @@ class StoredDelta:
     folders_made: tuple[str, ...]
     folders_removed: tuple[str, ...]
     modes: dict[str, int]
+    leftovers: tuple[str, ...] = ()  # paths outside the workspace, which are not kept
 
 
 @frozen(kw_only=True)
@@ -83,6 +88,7 @@ class Workspace:
 
     delta: Delta
     answer: str
+    leftovers: tuple[str, ...] | None = ()  # None if they are not known
 
 
 @frozen
@@ -98,6 +104,15 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+def claim(folder: Path) -> None:
+    """Make sure that it can be written. Git is told to ignore it, unless the user has files in it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        write_atomically(folder / ".gitignore", "*\n")
+    elif not os.access(folder, os.W_OK | os.X_OK):
+        raise UserError(f"{folder}: cannot be written; change its permissions, or name another folder")
+
+
 class Store:
     def __init__(self, root: Path, max_age_days: float) -> None:
         self.root = root
@@ -106,7 +121,7 @@ class Store:
     def create(self) -> None:
         """Fail now, and not after the first trial is paid for, if nothing can be written here."""
         for part in ("keys", "runs", "skills"):
-            write_atomically(self.root / part / ".gitignore", "*\n")
+            claim(self.root / part)
 
     def find(self, key: str) -> StoredRun | None:
         """The run made for these inputs, unless it has expired."""
@@ -123,17 +138,17 @@ class Store:
         if skill and not (path := self._skill_path(skill.digest)).exists():
             write_atomically(path, skill.to_tar())
         delta, kept = workspace.delta, None
-        if not (delta.omitted or delta.outside):
+        if not (delta.omitted or delta.outside or workspace.leftovers is None):
             files = delta.written | Tree.of({_ANSWER: workspace.answer.encode(errors="replace")})
             write_atomically(self._folder(run.id) / "workspace.tar", files.to_tar())
             folders = delta.folders_made, delta.folders_removed
-            kept = StoredDelta(delta.added, delta.deleted, *folders, dict(delta.modes))
+            kept = StoredDelta(delta.added, delta.deleted, *folders, dict(delta.modes), workspace.leftovers)
         stored = StoredRun(run=run, task=task, skill=skill.digest if skill else None, delta=kept)
         write_atomically(self._folder(run.id) / "run.json", codec.dumps(stored))
         write_atomically(self.root / "keys" / key, run.id)
 
-    def workspace(self, stored: StoredRun) -> Workspace | None:
-        """None unless putting it back gives what the agent left."""
+    def workspace(self, stored: StoredRun, checks: Grading) -> Workspace | None:
+        """None unless putting it back gives these checks what the agent left."""
         kept, files = stored.delta, _load_tree(self._folder(stored.run.id) / "workspace.tar")
         if kept is None or files is None or (answer := files.get(_ANSWER)) is None:
             return None
@@ -145,10 +160,13 @@ class Store:
             folders_removed=kept.folders_removed,
             modes=tuple(kept.modes.items()),
         )
-        return Workspace(delta, answer.data.decode(errors="replace"))
+        if leftovers.needed(kept.leftovers, checks, delta):
+            return None
+        return Workspace(delta, answer.data.decode(errors="replace"), kept.leftovers)
 
     def skill(self, digest: str) -> Tree | None:
-        return _load_tree(self._skill_path(digest)) if _DIGEST.fullmatch(digest) else None
+        tree = _load_tree(self._skill_path(digest)) if _DIGEST.fullmatch(digest) else None
+        return tree if tree and tree.digest == digest else None
 
     def grades(self, run: Run, digest: str) -> tuple[Grade | None, tuple[Grade, ...]]:
         """The grade under these checks, and those under others, oldest first."""

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from skilltrial.agents.evidence import Witness
 from skilltrial.case import Case
-from skilltrial.engine import changes, grading
+from skilltrial.engine import changes, grading, leftovers
 from skilltrial.engine.attempt import attempt, failed, network_of, open_box, with_evidence
 from skilltrial.engine.lab import Lab
 from skilltrial.engine.plan import ArmPlan, Experiment
@@ -16,7 +16,7 @@ from skilltrial.engine.store import StoredRun, Workspace
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable
 from skilltrial.sandboxes.protocol import Box, Delta, Image
 from skilltrial.tree import digest_of
-from skilltrial_core.bundle import Ending, Grade, Run, Trial
+from skilltrial_core.bundle import Check, Ending, Grade, Run, Trial
 
 _STARTS = 3  # of one trial whose sandbox is taken away
 
@@ -71,7 +71,9 @@ class Trials:
         return in_a_box(slot, partial(self._obtain, slot))
 
     def _obtain(self, slot: Slot) -> Trial:
-        if (stored := self.stored(slot)) and (workspace := self.lab.store.workspace(stored)):
+        if (stored := self.stored(slot)) and (
+            workspace := self.lab.store.workspace(stored, slot.case.grading)
+        ):
             return replay(self.lab, slot, stored.run, workspace)
         return self._run(slot)
 
@@ -83,7 +85,13 @@ class Trials:
             run = with_evidence(run, made, witness, mounted=skill is not None)
             if run.ending is Ending.ERROR:
                 return Trial(slot.arm.name, slot.number, run)
-            workspace = Workspace(box.changes(), made.answer)
+            try:
+                delta = box.changes()
+                workspace = Workspace(delta, made.answer, None if delta.outside else leftovers.find(box))
+            except (SandboxLost, SandboxUnavailable):
+                raise
+            except SandboxError as error:  # the run is paid for, so its tokens still count
+                return Trial(slot.arm.name, slot.number, evolve(run, ending=Ending.ERROR, error=str(error)))
             run = evolve(run, changes=changes.describe(task.fixture, workspace.delta))
             lab.store.add(
                 self.key(slot), run, workspace, task=task.digest, skill=skill.tree if skill else None
@@ -125,16 +133,26 @@ def replay(lab: Lab, slot: Slot, run: Run, workspace: Workspace) -> Trial:
     return Trial(slot.arm.name, slot.number, run, grade, reused=True, earlier_grades=earlier)
 
 
+def ungraded(case: Case, cause: str) -> Grade:
+    checks, unknown = case.grading, Check(None, cause)
+    return Grade(unknown if checks.has_verifier else None, None if checks.hard_assertion is None else unknown)
+
+
 def _grade(lab: Lab, box: Box, case: Case, run: Run, workspace: Workspace) -> Grade:
-    grade = grading.grade(
-        box,
-        case.grading,
-        run,
-        workspace.answer,
-        timeout=max(lab.settings.seconds_for(case.task.timeout), case.task.timeout or 0),
-        network=network_of(lab, box, case.task),
-        undo=partial(_undo, box, case, workspace.delta),
-    )
+    try:
+        grade = grading.grade(
+            box,
+            case.grading,
+            run,
+            workspace.answer,
+            timeout=max(lab.settings.seconds_for(case.task.timeout), case.task.timeout or 0),
+            network=network_of(lab, box, case.task),
+            undo=partial(_undo, box, case, workspace.delta),
+        )
+    except (SandboxLost, SandboxUnavailable):
+        raise
+    except SandboxError as error:
+        return ungraded(case, str(error))
     checks = [check for check in (grade.verifier, grade.hard_assertion) if check]
     if checks and all(check.passed is not None for check in checks):
         lab.store.add_grade(run, case.grading.checks_digest, grade)
@@ -145,7 +163,7 @@ def _undo(box: Box, case: Case, left: Delta) -> None:
     """Put the workspace back as the agent left it."""
     if (found := box.changes()) == left:
         return
-    touched = {*found.deleted, *(entry.path for entry in found.written.entries)}
+    touched = {*found.deleted, *(entry.path for entry in found.written.entries)} - {*left.omitted}
     box.remove([f"{box.workspace}/{path}" for path in set(found.added) - set(left.added)])
     box.put(case.task.fixture.where(lambda entry: entry.path in touched), box.workspace)
     box.restore(left)

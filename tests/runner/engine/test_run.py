@@ -153,38 +153,13 @@ def test_companions_are_on_every_arm_and_turns_share_a_workspace(tmp_path):
     assert answers == [["one", "two", "---", "helper", "text"]] * 2, done.stderr
 
 
-def test_a_batch_goes_on_past_a_skill_that_cannot_be_run(tmp_path):
-    repo = hello_repo(tmp_path).write(skill_files("good", "bad") | skill_files("good", "caseless"))
-    repo.write({"tests/skills/bad/one/case.md": "## Prompt\nHi.\n\n## Rubirc\n- x\n"})
-    done = run(repo)
-    assert done.returncode == 3
-    rows = repo.report("index.json")["rows"]
-    assert [(row["skill"], row["link"]) for row in rows] == [("bad", None), ("hello", "hello.html")]
-    assert "Rubric" in rows[0]["reason"]
-
-    (repo.root / "tests/skills/bad/one/case.md").unlink()
-    repo.write(case_files("one", skill="bad"))
-    assert run(repo, "bad").returncode == 0
-    assert [row["link"] for row in repo.report("index.json")["rows"]] == ["bad.html", "hello.html"]
-
-
-def test_changed_runs_only_what_changed_and_one_case_stays_out_of_history(tmp_path):
-    repo = hello_repo(tmp_path).write(skill_files("good", "other") | case_files(skill="other")).commit()
-    assert json.loads(run(repo, "--changed", "--json").stdout)["skills"] == []
-    repo.write(skill_files("good too", "other"))
-    done = run(repo, "--changed", "--json", "--case", "greet")
-    assert [results["skill"] for results in json.loads(done.stdout)["skills"]] == ["other"]
-    assert not list((repo.root / "tests/.reports").glob("*.history.jsonl"))
-
-
-def test_history_follows_a_skill_whose_key_changes(tmp_path):
-    repo = hello_repo(tmp_path)
-    run(repo, "hello")
-    repo.write({"plugins/hello/SKILL.md": skill_files("other")["skills/hello/SKILL.md"]}).commit()
-    (results,) = json.loads(run(repo, "skills/hello", "--json").stdout)["skills"]
-    (history,) = (repo.root / "tests/.reports").glob("*.history.jsonl")
-    assert history.name == f"{results['key']}.history.jsonl" != "hello.history.jsonl"
-    assert len(history.read_text().splitlines()) == 2
+@pytest.mark.parametrize(
+    "agent", ['rm -rf "$PWD"/*; chmod 0 .', "mkdir a; touch a/b; chmod 0 a/b a; mkfifo c"]
+)
+def test_a_workspace_that_the_agent_locked_is_still_graded(tmp_path, agent):
+    repo = hello_repo(tmp_path, assertion="true").write({"tests/skills/hello/greet/fixture/given": ""})
+    done = run(repo, "hello", agent=f"{agent}; {PARROT}")
+    assert tally(repo.report("hello.results.json")) == (1, 0, 0, 0), done.stderr
 
 
 def test_a_harbor_task_gets_root_only_with_consent_and_the_report_says_so(tmp_path):

@@ -2,8 +2,6 @@ import pytest
 
 from support.trials import PARROT, case_files, counts, hello_repo, skill_files
 
-pytestmark = pytest.mark.docker
-
 
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
@@ -18,7 +16,7 @@ def repo(tmp_path_factory):
 
 
 def run(repo, *args):
-    done = repo.cli("run", "--agent-command", PARROT, "--trials", 1, *args)
+    done = repo.cli("run", "--agent-command", PARROT, "--trials", 1, "--sandbox", "worktree", *args)
     assert done.returncode in (0, 1), done.stderr
 
 
@@ -37,6 +35,15 @@ def test_merged_shards_give_the_results_of_one_run(repo):
         assert joined["cases"] == whole["cases"]
         assert len((repo.root / f"joined/{skill}.history.jsonl").read_text().splitlines()) == 1
     assert [row["skill"] for row in repo.report("index.json", "joined")["rows"]] == ["hello", "other"]
+
+
+def test_a_shard_may_be_empty_and_one_that_is_run_again_reaches_the_history(tmp_path):
+    repo = hello_repo(tmp_path)
+    for index, extra in ((2, ()), (1, ()), (1, ("--fresh",))):
+        run(repo, "--shard", f"{index}/2", "--out", f"part{index}", *extra)
+        if index == 1:
+            assert repo.cli("merge", "part1", "part2", "--out", "joined").returncode == 0
+    assert len((repo.root / "joined/hello.history.jsonl").read_text().splitlines()) == 2
 
 
 def test_a_missing_shard_is_named_and_nothing_is_written(repo):

@@ -2,15 +2,16 @@
 
 import json
 import signal
+import socket
+import subprocess
+import sys
 import time
 
 import pytest
 
 from perf import chaos
-from support.model_server import KEY, ModelServer, Reply, Status
-from support.trials import PARROT, calling, containers_of, hello_repo, keyed, tally
-
-pytestmark = pytest.mark.docker
+from support.model_server import KEY, ModelServer, Reply, Status, judging
+from support.trials import PARROT, calling, containers_of, hello_repo, keyed, skill_files, tally
 
 
 def eventually(condition, seconds=120):
@@ -20,6 +21,7 @@ def eventually(condition, seconds=120):
         time.sleep(0.05)
 
 
+@pytest.mark.docker
 @pytest.mark.parametrize(
     ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -signal.SIGKILL)]
 )
@@ -44,6 +46,7 @@ def test_a_signal_leaves_no_container_and_what_finished_is_not_paid_twice(tmp_pa
     assert len((repo.root / "tests/.reports/hello.history.jsonl").read_text().splitlines()) == 1
 
 
+@pytest.mark.docker
 @pytest.mark.parametrize(
     ("refusing", "cause"),
     [({"key": "another"}, "key"), ({"models": ["another"]}, "model")],
@@ -59,6 +62,75 @@ def test_a_bad_key_or_model_stops_the_run_at_once(tmp_path, refusing, cause):
     assert not (repo.root / "tests/.reports/hello.results.json").exists()
 
 
+def test_a_bad_key_that_only_the_judge_meets_loses_no_trial(tmp_path):
+    repo = hello_repo(tmp_path, verifier=None, rubric="Is long.")
+    args = ("run", "hello", "--agent-command", PARROT, "--trials", 1, "--sandbox", "worktree", "--json")
+    with ModelServer(judging(len), key=KEY) as server:
+        assert repo.cli(*args, env=keyed(server, "wrong")).returncode == 2
+        (results,) = json.loads(repo.cli(*args, env=keyed(server)).stdout)["skills"]
+    assert [arm["reused"] for arm in results["arms"].values()] == [1, 1]
+
+
+def test_a_key_that_goes_bad_after_money_was_spent_is_a_run_that_stopped_short(tmp_path):
+    repo = hello_repo(tmp_path)
+    with ModelServer(lambda request: Reply() if "trial 1" in request.text else Status(401)) as server:
+        args = ("--agent-command", calling(PARROT), "--jobs", 1, "--sandbox", "worktree", "--trials", 3)
+        done = repo.cli("run", "hello", *args, env=keyed(server))
+    assert (done.returncode, repo.report("hello.results.json")["efficacy"]) == (3, "inconclusive")
+
+
+def test_an_interrupt_before_any_new_result_leaves_the_last_report(tmp_path):
+    repo, hang = hello_repo(tmp_path), False
+    args = ("run", "hello", "--agent-command", calling(PARROT), "--trials", 1, "--sandbox", "worktree")
+    with ModelServer(lambda request: Reply(delay=600 * hang)) as server:
+        repo.cli(*args, env=keyed(server))
+        before, hang = repo.report("hello.results.json"), True
+        with repo.write(skill_files("edited")).start(*args, env=keyed(server)) as process:
+            eventually(lambda: len(server.requests) == 3)
+            process.send_signal(signal.SIGINT)
+            process.send_signal(signal.SIGTERM)
+            process.communicate(timeout=60)
+    assert (process.returncode, repo.report("hello.results.json")) == (130, before)
+
+
+def test_sigterm_before_the_first_trial_is_an_interrupt_too(tmp_path):
+    repo = hello_repo(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as silent_engine:
+        silent_engine.settimeout(120)
+        env = {"DOCKER_HOST": f"tcp://127.0.0.1:{silent_engine.getsockname()[1]}"}
+        with repo.start("run", "--agent-command", "true", env=env) as process, silent_engine.accept()[0]:
+            process.terminate()
+            _, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stderr.split()) == (130, ["error:", "interrupted"])
+
+
+def test_an_interrupt_waits_for_a_step_that_must_not_be_left_half_done():
+    program = """
+import signal
+from skilltrial import interrupts
+interrupts.install()
+with interrupts.held():
+    signal.raise_signal(signal.SIGTERM)
+    print("whole")
+print("went on")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.stdout, "KeyboardInterrupt" in done.stderr) == ("whole\n", True)
+
+
+def test_a_sandbox_that_fails_after_the_agent_ran_keeps_its_tokens_in_the_count(tmp_path):
+    repo = hello_repo(
+        tmp_path, verifier="ps -ww -o args= -p $PPID | grep -q supervisor.main && kill -9 $PPID"
+    )
+    with ModelServer() as server:
+        args = ("--agent-command", calling(PARROT), "--trials", 1, "--sandbox", "worktree")
+        done = repo.cli("run", "hello", *args, env=keyed(server))
+    results = repo.report("hello.results.json")
+    assert (done.returncode, tally(results)) == (3, (0, 0, 0, 1))
+    assert sum(arm["tokens"]["total"] for arm in results["arms"].values()) == server.served.total
+
+
+@pytest.mark.docker
 def test_an_outage_is_an_error_even_if_the_agent_exits_0(tmp_path):
     repo = hello_repo(tmp_path)
     with ModelServer(lambda request: Status(529, headers={"retry-after": "100000"})) as server:
@@ -67,6 +139,7 @@ def test_an_outage_is_an_error_even_if_the_agent_exits_0(tmp_path):
     assert (done.returncode, tally(repo.report("hello.results.json"))) == (3, (0, 0, 0, 1))
 
 
+@pytest.mark.docker
 def test_waiting_out_a_throttle_does_not_count_against_the_timeout(tmp_path):
     repo = hello_repo(tmp_path)
     with ModelServer(faults=[Status(429, headers={"retry-after": "6"})]) as server:
@@ -77,6 +150,7 @@ def test_waiting_out_a_throttle_does_not_count_against_the_timeout(tmp_path):
     ] * 2
 
 
+@pytest.mark.docker
 def test_two_runs_at_once_harm_neither_each_other_nor_the_history(tmp_path):
     repo = hello_repo(tmp_path)
     processes = [
@@ -90,6 +164,7 @@ def test_two_runs_at_once_harm_neither_each_other_nor_the_history(tmp_path):
     assert [json.loads(line)["efficacy"] for line in lines] == ["pass", "pass"]
 
 
+@pytest.mark.docker
 def test_failing_calls_and_a_killed_runner_change_no_count(tmp_path):
     clean, rough = chaos.compare(tmp_path, cases=2, trials=4, kills=1)
     assert rough.failed_calls

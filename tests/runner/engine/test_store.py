@@ -7,18 +7,16 @@ import pytest
 from support.model_server import ModelServer, judging
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files, tally, trials_of
 
-pytestmark = pytest.mark.docker
-
 
 class Bench:
-    def __init__(self, repo, server):
-        self.repo, self.server = repo, server
+    def __init__(self, repo, server, sandbox):
+        self.repo, self.server, self.sandbox = repo, server, sandbox
 
     def paid(self, *args, agent=PARROT, trials=2):
         """How many agent runs and judge calls a command made."""
         before = len(self.server.requests)
         options = ("--agent-command", calling(agent), "--trials", trials) if args[0] != "regrade" else ()
-        self.done = self.repo.cli(*args, *options, env=keyed(self.server))
+        self.done = self.repo.cli(*args, *options, "--sandbox", self.sandbox, env=keyed(self.server))
         assert self.done.returncode in (0, 1, 3), self.done.stderr
         judged = [bool(request.judged) for request in self.server.requests[before:]]
         return judged.count(False), judged.count(True)
@@ -29,11 +27,14 @@ class Bench:
 
 
 @pytest.fixture
-def bench(tmp_path):
+def bench(tmp_path, request):
+    """In containers only where a test is marked so: a worktree is much cheaper, but cannot be replayed."""
+    sandbox = "docker" if request.node.get_closest_marker("docker") else "worktree"
     with ModelServer(judging(len)) as server:
-        yield Bench(hello_repo(tmp_path), server)
+        yield Bench(hello_repo(tmp_path), server, sandbox)
 
 
+@pytest.mark.docker
 def test_agent_runs_across_cold_unchanged_edited_merged_and_regraded(bench):
     repo = bench.repo.write(case_files(rubric="Is long.") | skill_files("good 1"))
     assert bench.paid("run", "hello") == (6, 4)
@@ -65,16 +66,47 @@ def test_agent_runs_across_cold_unchanged_edited_merged_and_regraded(bench):
     assert [json.loads(line)["replay"] for line in lines] == [False, True, False, False]
 
 
+@pytest.mark.docker
 def test_a_new_verifier_grades_the_stored_workspace_as_the_agent_left_it(bench):
     bench.repo.write(
         {"tests/skills/hello/greet/fixture/old": "", "tests/skills/hello/greet/fixture/kept": "k"}
     )
     agent = "rm old; mkdir empty; printf '\\0\\1' > secret; chmod 600 secret; ln -s kept link"
+    agent += "; name=$(printf '\\377'); mkdir $name; chmod 700 $name; echo x > /tmp/unrelated"
     bench.paid("run", "hello", agent=agent, trials=1)
     verifier = '[ ! -e old -a -d empty -a "$(stat -c %a%s secret)" = 6002 -a "$(cat link)" = k ]'
+    verifier += " && stat -c %a $(printf '\\377') > /tmp/mode && grep -qx 700 /tmp/mode"
     bench.repo.write(case_files(verifier=verifier))
     assert bench.paid("run", "hello", agent=agent, trials=1) == (0, 0)
     assert bench.results["arms"]["new"]["success_rate"] == 1
+
+
+@pytest.mark.docker
+def test_a_verifier_that_looks_outside_the_workspace_gets_a_new_run_and_no_replay(bench):
+    agent = f"{PARROT} > /tmp/out.txt"
+    bench.paid("run", "hello", agent=agent, trials=1)
+    bench.repo.write(case_files(verifier="grep -q good /tmp/out.txt"))
+    bench.paid("regrade", "hello")
+    assert (bench.done.returncode, tally(bench.results)) == (3, (0, 0, 0, 1))
+    assert bench.paid("run", "hello", agent=agent, trials=1) == (2, 0)
+    assert tally(bench.results) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize("why", ["its prompt changed", "its trials were errors"])
+def test_a_case_that_cannot_be_regraded_is_inconclusive_and_not_dropped(bench, why):
+    bench.repo.write(case_files("hard", verifier="false"))
+    agent = PARROT if why == "its prompt changed" else f"! grep -q hard && {{ {PARROT}; }}"
+    bench.paid("run", "hello", agent=agent, trials=1)
+    bench.repo.write({"tests/skills/hello/hard/case.md": "## Prompt\nSomething else."})
+    for _ in range(2):
+        assert bench.paid("regrade", "hello") == (0, 0)
+        assert (bench.done.returncode, bench.results["efficacy"]) == (3, "inconclusive")
+        assert [tally(bench.results, case=case) for case in (0, 1)] == [(1, 0, 0, 0), (0, 0, 0, 1)]
+
+
+def test_a_store_in_a_folder_of_the_users_hides_none_of_their_files_from_git(bench):
+    bench.paid("run", "hello", "--store", ".", trials=1)
+    assert not (bench.repo.root / "skills/.gitignore").exists()
 
 
 def test_what_could_change_a_run_is_in_its_key(bench):

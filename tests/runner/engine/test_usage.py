@@ -25,6 +25,7 @@ def refusal(repo, *args, **env):
         ({}, ["hello", "--case", "nope"], "its cases are greet"),
         ({}, ["hello", "--base", "nope"], "--base nope"),
         ({}, ["hello"], "Docker"),
+        ({}, ["hello", "--agent", "builtin"], "two agents"),
         ({"skilltrial.toml": "trails = 3"}, ["hello"], "did you mean trials"),
         ({"skilltrial.toml": "trials = 0"}, ["hello"], "skilltrial.toml: `trials`"),
         ({"skilltrial.toml": "trials = ["}, ["hello"], "not valid TOML"),
@@ -55,6 +56,13 @@ def test_a_budget_on_an_unpriced_model_is_refused(tmp_path):
 def test_the_key_cannot_be_passed_to_the_agent(tmp_path):
     args = ("run", "hello", *AGENT, "--agent-env", "ANTHROPIC_API_KEY")
     assert "stays outside" in refusal(hello_repo(tmp_path), *args, ANTHROPIC_API_KEY="made-up")
+    args = ("run", "hello", *AGENT, "--agent-env", "COPY", "--sandbox", "worktree")
+    assert "stays outside" in refusal(Repo(tmp_path), *args, ANTHROPIC_API_KEY="made-up", COPY="made-up")
+
+
+def test_a_flag_that_names_the_agent_beats_a_variable_that_names_another(tmp_path):
+    args = ("run", *AGENT, "--dry-run", "--sandbox", "worktree")
+    assert "agent command" in hello_repo(tmp_path).cli(*args, env={"SKILLTRIAL_AGENT": "codex"}).stdout
 
 
 @pytest.mark.parametrize("name", COMMANDS)
