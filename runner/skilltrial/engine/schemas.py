@@ -1,0 +1,25 @@
+"""The JSON Schemas of the runner's own documents. `python -m skilltrial.engine.schemas DIR` writes them."""
+
+import sys
+from pathlib import Path
+
+from skilltrial.engine.estimate import DryRun
+from skilltrial.engine.store import StoredGrade, StoredRuling, StoredRun
+from skilltrial_core import schemas
+
+DOCUMENTS = {
+    "store-run": StoredRun,
+    "store-grade": StoredGrade,
+    "store-ruling": StoredRuling,
+    "dry-run": DryRun,
+}
+
+
+def published() -> dict[str, str]:
+    """File names and their content."""
+    return {f"{name}.schema.json": schemas.text(cls) for name, cls in DOCUMENTS.items()}
+
+
+if __name__ == "__main__":
+    for file_name, content in published().items():
+        Path(sys.argv[1], file_name).write_text(content, encoding="utf-8")
