@@ -31,7 +31,7 @@ bench-all: $(RUNNER)
 	@$(BIN)/skilltrial run --gate $(GATE) $(ARGS)
 
 test: $(DEV)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile -m "not cluster" $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check .
@@ -55,7 +55,7 @@ cluster-down:
 	tests/cluster/cluster down
 
 test-cluster: $(DEV)
-	TEST_CLUSTER=1 $(BIN)/pytest -m cluster $(ARGS)
+	TEST_CLUSTER=1 $(BIN)/pytest -n 4 --dist worksteal -m cluster tests/runner/sandboxes $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
