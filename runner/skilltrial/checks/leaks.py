@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from skilltrial.case import Case
 from skilltrial.checks.finding import Problem, error, warning
@@ -39,14 +39,16 @@ class Shown:
             if len(entry.data) <= _SEARCHED_BYTES and b"\0" not in entry.data
         }
 
-    def where(self, words: str, *, files: bool = True) -> str | None:
-        wanted = _squeezed(words).rstrip(".")
-        if not wanted:
-            return None
-        if wanted in self._prompt:
+    def where(self, words: str) -> str | None:
+        return self.find(_squeezed(words).rstrip("."))
+
+    def find(self, squeezed: str) -> str | None:
+        if squeezed and squeezed in self._prompt:
             return "the prompt"
-        found = (path for path, content in self._files.items() if wanted in content) if files else ()
-        return next((f"the fixture's {path}" for path in found), None)
+        for path, content in self._files.items():
+            if squeezed and squeezed in content:
+                return f"the fixture's {path}"
+        return None
 
 
 def of_the_answer(case: Case) -> Iterator[Problem]:
@@ -129,12 +131,17 @@ def of_the_reference(case: Case, answer: str) -> Iterator[Problem]:
         )
 
 
+@lru_cache(maxsize=1)  # one skill's cases come in a row
+def _telling_lines(body: str) -> list[str]:
+    lines = {line.strip("-*# ") for line in body.split("\n")}
+    return [_squeezed(line) for line in sorted(lines) if len(line) >= 2 * _SENTENCE]
+
+
 def of_the_skill(case: Case, skill: Skill, files: Callable[[], Tree]) -> Iterator[Problem]:
     """Whole copies never reach an arm. These are the parts, which may be there for a reason."""
     shown = Shown(case)
-    lines = {line.strip("-*# ") for line in skill.card.document.body.split("\n")}
-    telling = [line for line in sorted(lines) if len(line) >= 2 * _SENTENCE]
-    places = [place for line in telling if (place := shown.where(line))]
+    telling = _telling_lines(skill.card.document.body)
+    places = [place for line in telling if (place := shown.find(line))]
     if places and 2 * len(places) >= len(telling):
         yield warning(
             f"{case.origin}: {places[0]} repeats most of the skill, so `none` gets it too; take it out there"

@@ -39,8 +39,11 @@ def problems(repo: Repository, skill: Skill) -> Iterator[Problem]:
             if size in _POINTER_BYTES and versions.is_lfs_pointer(layout.view.read([source])[0]):
                 yield error(f"{source}: is a Git LFS pointer, not the file itself; run `git lfs pull`")
             if _is_for_the_agent(path) and size <= limits.DOCUMENT_BYTES:
-                content = text.decode(layout.view.read([source])[0], source, lenient=True)
-                yield from _links(repo, skill, path, content, present, found)
+                data = layout.view.read([source])[0]
+                if b"](" in data:
+                    yield from _links(
+                        repo, skill, path, text.decode(data, source, lenient=True), present, found
+                    )
     except UserError as problem:
         yield error(str(problem))
 

@@ -34,6 +34,8 @@ def _document(entry: Entry) -> frontmatter.Document:
 
 def find(tree: Tree, original: Original) -> list[str]:
     """The files of the tree that are the skill, in this version or in another."""
+    if not tree:
+        return []
     own = original.document
     words = own.body.split()
     telling = len(own.body) >= _TELLING

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skilltrial import limits
 from skilltrial.case import SkillFiles
@@ -33,6 +33,7 @@ class Site:
     tracked: View | None = None  # what a link may lead to, beyond its own folder
     skill: Skill | None = None
     companion: Callable[[str, str], SkillFiles] = _no_companions  # from a name or path, and who asks
+    _listings: dict[str, list[str]] = field(factory=dict, init=False, eq=False, repr=False)
 
     @classmethod
     def around(cls, folder: Path) -> tuple["Site", str]:
@@ -61,7 +62,9 @@ class Site:
         return target
 
     def names(self, folder: str) -> list[str]:
-        return [name for name in self.disk.names(self.real(folder)) if name not in JUNK]
+        if folder not in self._listings:
+            self._listings[folder] = [name for name in self.disk.names(self.real(folder)) if name not in JUNK]
+        return self._listings[folder]
 
     def child(self, folder: str, *wanted: str) -> str | None:
         """The path of the first of these names that the folder has, in any letter case."""

@@ -107,7 +107,10 @@ def load_yaml(text: str, origin: str, first_line: int = 1) -> Any:
 
 def load_json(text: str, origin: str) -> Any:
     try:
-        return _shallow(json.loads(text, strict=False))
+        data = _shallow(json.loads(text, strict=False))
+        if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair could be written nowhere
+            data = json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+        return data
     except json.JSONDecodeError as error:
         raise refusal(Malformed(f"is not valid JSON ({error.msg})", error.lineno), origin) from None
     except ValueError:

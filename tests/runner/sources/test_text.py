@@ -53,6 +53,10 @@ def test_hostile_structure_is_refused(load, source, cause):
         load(source, "f")
 
 
+def test_half_a_surrogate_pair_is_replaced_and_a_whole_one_kept():
+    assert structured.load_json(r'{"\ud800": "\ud83d\ude00"}', "f") == {"?": "😀"}
+
+
 def test_modest_aliases_and_odd_dates_are_read():
     assert structured.load_yaml("a: &x [1]\nb: *x\nc: 2026-13-45\nd: 1:30", "f") == {
         "a": [1],

@@ -31,7 +31,10 @@ _FILLER = frozenset(
 def is_all_it_asks(criterion: str, aliases: Collection[str]) -> bool:
     """True if, without the skill and the words for using it, next to nothing is left."""
     text = criterion.lower()[:2000]
-    for alias in sorted(aliases, key=len, reverse=True):
+    present = [alias for alias in aliases if alias.lower() in text]
+    if not present and not any(word in text for word in ("skill", "references/", "scripts/")):
+        return False
+    for alias in sorted(present, key=len, reverse=True):
         spelt = re.escape(alias.lower())
         # A plain word, such as "pdf", names the skill only when it is written as a command.
         lead = "[/$]?" if re.search(r"[-_ ]", alias) else "[/$]"
@@ -45,5 +48,7 @@ def is_all_it_asks(criterion: str, aliases: Collection[str]) -> bool:
 
 def without_command(prompt: str, aliases: Collection[str]) -> str:
     """A prompt may open with the skill's slash command, which the arm without the skill does not have."""
+    if not prompt.startswith(("/", "$")):
+        return prompt
     spelt = "|".join(map(re.escape, aliases))
     return (re.sub(rf"\A[/$](?:[\w-]+:)?(?:{spelt})\s+", "", prompt) if aliases else "") or prompt
