@@ -183,8 +183,10 @@ def _record(cls: Any) -> _Hook:
 
 
 def _check_format(found: object, newest: int) -> None:
-    if type(found) is not int or found < 1:
+    if found is None:
         raise ValueError("it has no `format` number, so skilltrial did not write it")
+    if not isinstance(found, (int, float)) or not found >= 1:
+        raise _expected("a `format` number from 1 up", found)
     if found > newest:
         raise NewerFormat(f"it has format {found}, and this release reads up to {newest}; upgrade skilltrial")
 

@@ -58,7 +58,9 @@ def by_chance(rule: Rule, verdict: Verdict, luck: Chance) -> str:
     failed = verdict is Verdict.FAIL
     who = "a skill that changes nothing" if rule is Rule.EFFICACY else "two identical versions"
     what = "fail" if failed else "pass"
-    how_often = chance.words(luck.fails if failed else luck.passes)
+    # Over many cases, one less a tiny chance is 1 as a float, and yet it is not "every time".
+    fails = min(luck.fails, 0.9999) if luck.passes else luck.fails
+    how_often = chance.words(fails if failed else luck.passes)
     outcome = f"never {what}" if how_often == "never" else f"{what} {how_often}"
     return f"At the tie rate seen ({luck.tie_rate:.0%}), {who} would {outcome}."
 

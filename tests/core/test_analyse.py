@@ -144,3 +144,8 @@ def regressed(fresh):
 def test_each_gate_gives_its_exit_status(cases, fields, badges_regression_none):
     batch = [results_of(judged_case()), results_of(*cases, **fields)]
     assert [gate.exit_status(batch, name) for name in gate.GATES] == badges_regression_none
+
+
+def test_a_tiny_chance_is_not_rounded_into_a_certainty():
+    results = results_of(*(judged_case(str(number), "WWLLT") for number in range(68)))
+    assert results.badges["efficacy"].chance_text.endswith("would fail more than 999 times in 1,000.")

@@ -60,6 +60,7 @@ def test_real_documents_meet_their_schemas_and_survive_a_round_trip():
 def test_a_file_as_people_save_it_reads_like_a_clean_one():
     clean = codec.loads(TEXT, Bundle)
     saved = "\ufeff" + TEXT.replace("\n", "\r\n").replace('"skill":', '"later": [{}], "skill":')
+    saved = saved.replace('"format": 1', '"format": 1.0')
     for form in (saved, saved.encode(), TEXT.encode("utf-16")):
         assert codec.loads(form, Bundle) == clean
 
