@@ -11,7 +11,7 @@ from skilltrial.cli import options, output, running
 from skilltrial.engine.conduct import conduct_one, images_for
 from skilltrial.engine.lab import Lab, store_for
 from skilltrial.engine.plan import Experiment
-from skilltrial.engine.regrade import EarlierTrials, experiment_of, fitting
+from skilltrial.engine.regrade import EarlierTrials, experiment_of, fitting, reopened
 from skilltrial.engine.reports import BUNDLE, Reports, load
 from skilltrial.errors import UserError
 from skilltrial.settings import Settings
@@ -83,4 +83,4 @@ def _one(
         spent = lab.gateway.spent.cost_usd or 0.0
     name = regraded.setup.judge
     setup = evolve(setup, judge=name, local_model=local.MODEL in (name, setup.model))
-    return evolve(regraded, setup=setup), spent
+    return evolve(reopened(regraded), setup=setup), spent

@@ -13,6 +13,7 @@ from skilltrial.engine.store import Store
 from skilltrial.engine.trial import Slot, already_graded, in_a_box, replay, ungraded
 from skilltrial.errors import UserError
 from skilltrial.settings import Settings
+from skilltrial_core import rules
 from skilltrial_core.bundle import Bundle, CaseRecord, Ending, Run, Skip, Trial
 
 _NOT_KEPT = "what these checks need of the trial could not be kept whole, so only a new run can be graded"
@@ -64,6 +65,19 @@ def experiment_of(
     )
 
 
+def reopened(bundle: Bundle) -> Bundle:
+    """A trial that --stop-early skipped under the old grading may matter under the new."""
+
+    def reopen(record: CaseRecord) -> CaseRecord:
+        if rules.settled(record, bundle.comparisons, bundle.trials):
+            return record
+        return evolve(
+            record, trials=tuple(evolve(t, skip=Skip.STOPPED) if t.skip else t for t in record.trials)
+        )
+
+    return evolve(bundle, cases=tuple(map(reopen, bundle.cases)))
+
+
 def _graded_runs(record: CaseRecord) -> list[Run]:
     return [trial.run for trial in record.trials if trial.run and trial.run.ending is not Ending.ERROR]
 
@@ -82,8 +96,7 @@ class EarlierTrials:
     def recall(self, slot: Slot) -> Trial | None:
         trial = self._earlier(slot)
         if trial is None or trial.run is None:
-            # What was settled under the old grading may matter under the new.
-            return Trial(slot.arm.name, slot.number, skip=Skip.STOPPED)
+            return trial or Trial(slot.arm.name, slot.number, skip=Skip.STOPPED)
         if trial.run.ending is Ending.ERROR:
             return evolve(trial, reused=True)
         return already_graded(self.lab, slot, trial.run)

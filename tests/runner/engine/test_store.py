@@ -166,6 +166,17 @@ def test_stop_early_skips_what_cannot_matter_and_calls_none_of_it_an_error(bench
     assert bench.paid("run", "hello", "--stop-early", "--jobs", 1, agent=agent, trials=5) == (0, 0)
 
 
+@pytest.mark.docker
+def test_a_skipped_trial_is_an_error_under_regrade_only_once_it_could_matter(bench):
+    agent = '[ -n "$SKILL_DIR" ] || echo good'
+    bench.paid("run", "hello", "--stop-early", "--jobs", 1, agent=agent, trials=5)
+    bench.paid("regrade", "hello")
+    assert (bench.results["efficacy"], tally(bench.results)[3]) == ("fail", 0)
+    bench.repo.write(case_files(verifier='! grep -q good "$ANSWER"'))
+    bench.paid("regrade", "hello")
+    assert (bench.results["efficacy"], tally(bench.results)[3] > 0) == ("inconclusive", True)
+
+
 def test_a_real_regression_is_confirmed_on_fresh_trials_of_both_arms(bench):
     bench.paid("run", "hello", trials=1)
     bench.repo.write(skill_files("broken"))
