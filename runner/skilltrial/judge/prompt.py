@@ -49,7 +49,8 @@ class _Room:
     changes: int
 
 
-_FULL = _Room(*[2 * limits.ANSWER_BYTES] * 4, changes=2 * limits.CHANGES_BYTES)
+_WHOLE = 2 * limits.ANSWER_BYTES
+_FULL = _Room(task=_WHOLE, rubric=_WHOLE, expected=_WHOLE, answer=_WHOLE, changes=2 * limits.CHANGES_BYTES)
 _SMALL = _Room(task=240, rubric=480, expected=120, answer=400, changes=160)
 
 
