@@ -40,6 +40,11 @@ class Settings:
     def confirming(self) -> bool:
         return self.confirm or self.gate == "regression"
 
+    @property
+    def open_network(self) -> bool:
+        """Only a cluster can fail to cut the network off."""
+        return self.allow_open_network and self.sandbox == "kubernetes"
+
     def seconds_for(self, case_timeout: float | None) -> float:
         return self.timeout or case_timeout or DEFAULT_TIMEOUT
 

@@ -90,6 +90,11 @@ def _repeat(skill: str, suite: str, setup: Setup, settings: Settings) -> str:
         ("sandbox", setup.sandbox),
         ("image", settings.image),
     ]
-    flags = {"allow-root": settings.allow_root, "allow-network": settings.allow_network, "fresh": True}
+    flags = {
+        "allow-root": settings.allow_root,
+        "allow-network": settings.allow_network,
+        "allow-open-network": settings.open_network,
+        "fresh": True,
+    }
     words = [word for name, value in valued if value for word in (f"--{name}", str(value))]
     return shlex.join(["skilltrial", "eval", skill, *words, *(f"--{name}" for name in flags if flags[name])])

@@ -20,6 +20,8 @@ from skilltrial_core.bundle import Arm, Bundle, CaseRecord
 Images = Mapping[str, Image]  # by the case's name
 Deliver = Callable[[Experiment, Bundle], None]
 
+_OPEN_NETWORK = "--allow-open-network was given, so the agents may have reached all that the cluster reaches"
+
 
 def images_for(lab: Lab, experiment: Experiment) -> Images:
     images = {}
@@ -35,7 +37,7 @@ def images_for(lab: Lab, experiment: Experiment) -> Images:
 def notes_on(lab: Lab, experiment: Experiment) -> tuple[str, ...]:
     """With what the agent had to change in the skill, in order to load it."""
     adapted = (note for skill in experiment.versions for note in lab.agent.notes(skill))
-    return tuple(dict.fromkeys([*experiment.notes, *adapted]))
+    return tuple(dict.fromkeys([*experiment.notes, *adapted, *[_OPEN_NETWORK] * lab.settings.open_network]))
 
 
 def conduct(lab: Lab, source: Source, ready: list[tuple[Experiment, Images]], deliver: Deliver) -> str | None:

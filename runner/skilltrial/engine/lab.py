@@ -97,7 +97,8 @@ class Lab:
     def identity(self) -> str:
         """All that could change a run, but for its case, its image and its skill."""
         model = self.choice.agent.identity if self.choice.agent else None
-        return digest_of(self.sandbox.name, self.agent.name, self.agent.identity, model, self.variables)
+        isolation = f"{self.sandbox.name}, open network" if self.settings.open_network else self.sandbox.name
+        return digest_of(isolation, self.agent.name, self.agent.identity, model, self.variables)
 
     @cached_property
     def setup(self) -> Setup:
