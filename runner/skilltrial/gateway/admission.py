@@ -76,18 +76,30 @@ class Request:
 
     @property
     def conversation(self) -> str:
-        return self._text("messages", "input")
+        return _text([self.body.get("messages"), self.body.get("input")])
 
     @property
     def prompt(self) -> str:
-        return self._text("system", "instructions", "messages", "input")
+        """What the model was given. Its own earlier turns come back with each request, and are left out."""
+        fields = [self.body.get(name) for name in ("system", "instructions", "messages", "input")]
+        items = [item for field in fields for item in (field if isinstance(field, list) else [field])]
+        return _text([item for item in items if not _is_the_models(item)])
 
-    def _text(self, *names: str) -> str:
-        parts, room = [], _MOST_CHARACTERS
-        for text in _strings([self.body.get(name) for name in names]):
-            parts.append(text[:room])
-            room -= len(parts[-1])
-        return "\n".join(parts)
+
+def _is_the_models(item: object) -> bool:
+    if not isinstance(item, dict):
+        return False
+    # In the Responses API, its reasoning and its tool calls are items with no role.
+    kind = item.get("type")
+    return item.get("role") == "assistant" or kind == "reasoning" or str(kind).endswith("_call")
+
+
+def _text(value: object) -> str:
+    parts, room = [], _MOST_CHARACTERS
+    for text in _strings(value):
+        parts.append(text[:room])
+        room -= len(parts[-1])
+    return "\n".join(parts)
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -237,6 +237,31 @@ def test_the_prompt_is_observed_decoded_and_only_when_it_was_accepted():
     assert 'a "b"\né' in prompt
 
 
+def test_what_the_model_wrote_itself_is_not_observed():
+    call = {"type": "tool_use", "id": "t", "name": "bash", "input": {"command": "own call"}}
+    messages = [
+        {"role": "user", "content": "given task"},
+        {"role": "assistant", "content": [{"type": "text", "text": "own words"}, call]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "given result"}]},
+    ]
+    items = [
+        {"role": "user", "content": "given task"},
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "own thought"}]},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "own words"}]},
+        {"type": "function_call", "call_id": "t", "name": "shell", "arguments": '{"cmd": "own call"}'},
+        {"type": "function_call_output", "call_id": "t", "output": "given result"},
+    ]
+    bodies = {
+        Api.MESSAGES: message() | {"messages": messages},
+        Api.RESPONSES: {"model": MODEL, "input": items, "stream": True},
+    }
+    for api, body in bodies.items():
+        with rig(api=api) as r:
+            r.post(body)
+        [prompt] = r.seen
+        assert "given task" in prompt and "given result" in prompt and "own " not in prompt
+
+
 @pytest.fixture
 def secure_server(tmp_path, monkeypatch):
     """A model at https://model.example, which only the proxy of the environment can find."""
