@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import click
@@ -25,14 +24,9 @@ def command(name: str, effect: float, as_json: bool, **_: object) -> int:
     Example:
       skilltrial calibrate axi-review --trials 10
     """
-    from skilltrial import models
-    from skilltrial.cli import output
+    from skilltrial.cli import measuring, output
     from skilltrial.engine import plan
-    from skilltrial.engine.conduct import conduct_one, images_for
-    from skilltrial.engine.estimate import estimate
-    from skilltrial.engine.lab import Lab
     from skilltrial.engine.reports import Reports
-    from skilltrial.engine.trial import Trials
     from skilltrial.sources import skills
     from skilltrial.sources.repository import Repository
     from skilltrial_core import calibration, codec
@@ -44,15 +38,10 @@ def command(name: str, effect: float, as_json: bool, **_: object) -> int:
         plan.two_arms(repo, skills.select(found, name, Path.cwd()), found, settings)
     )
     reports = Reports(settings.reports_folder(repo.root))
-    choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
-    with Lab.open(settings, repo, choice) as lab:
-        output.notes(lab, experiment)
-        images = images_for(lab, experiment)
-        if settings.dry_run:
-            return output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
-        reports.create()
-        bundle = conduct_one(lab, Trials(lab), experiment, images)
-    measured = calibration.calibrate(bundle, effect=effect)
+    observed = measuring.observe(experiment, settings, repo, reports)
+    if not isinstance(observed, measuring.Observed):
+        return output.dry_run(observed, as_json=as_json)
+    measured = calibration.calibrate(observed.bundle, effect=effect)
     path = reports.save(experiment.key, ".calibration.json", codec.dumps(measured))
     output.document(measured, calibration.rows(measured), path, as_json=as_json)
     return Exit.PASSED if measured.complete else Exit.INCONCLUSIVE

@@ -68,4 +68,4 @@ def _trim_docker(*, base: bool) -> dict[str, int]:
     trimmed = tidy.trim(base=base)
     if trimmed.busy:
         terminal.warn("another run is using Docker, so its volumes and images were left")
-    return {"containers": trimmed.containers, "volumes": trimmed.volumes, "images": trimmed.images}
+    return {kind: len(getattr(trimmed, kind)) for kind in ("containers", "volumes", "images")}

@@ -1,20 +1,15 @@
 """The body of `skilltrial eval`."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from attrs import evolve
 
-from skilltrial import models, terminal, trust
-from skilltrial.cli import options, output
+from skilltrial import terminal, trust
+from skilltrial.cli import measuring, options, output
 from skilltrial.engine import plan
-from skilltrial.engine.conduct import conduct_one, images_for
-from skilltrial.engine.estimate import estimate
-from skilltrial.engine.lab import Lab
 from skilltrial.engine.reports import Reports
-from skilltrial.engine.trial import Trials
 from skilltrial.errors import Exit
 from skilltrial.settings import Settings
 from skilltrial.sources import copies, names, remote, skills, suites
@@ -38,22 +33,17 @@ def evaluate(
     experiment = plan.against_none(skill.files, cases, settings, name=name, path=skill.source, key=name)
     experiment = evolve(experiment, commit=skill.commit, notes=(*suite.notes, *skill.notes))
     reports = Reports(settings.reports_folder(root or Path.cwd()))
-    choice = models.choose(settings, os.environ, needs_judge=experiment.needs_judge)
-    with Lab.open(settings, repo, choice) as lab:
-        output.notes(lab, experiment)
-        images = images_for(lab, experiment)
-        if settings.dry_run:
-            return output.dry_run(estimate(lab, [(experiment, images)]), as_json=as_json)
-        reports.create()
-        bundle = conduct_one(lab, Trials(lab), experiment, images)
-        # Results for another source, agent or model stand beside this one, and do not replace it.
-        variant = digest_of(skill.repository or skill.source, lab.identity, suite.digest, settings.case)[:8]
-
+    observed = measuring.observe(experiment, settings, repo, reports)
+    if not isinstance(observed, measuring.Observed):
+        return output.dry_run(observed, as_json=as_json)
+    bundle, location = observed.bundle, skill.repository or skill.source
+    # Results for another source, agent or model stand beside this one, and do not replace it.
+    variant = digest_of(location, skill.folder, observed.identity, suite.digest, settings.case)[:8]
     measured = check_tier(
         evaluation.evaluate(
             bundle,
             suite=evaluation.Suite(suite.id, suite.version, suite.digest),
-            source=evaluation.Source(skill.repository or skill.source, commit=skill.commit),
+            source=evaluation.Source(location, commit=skill.commit, folder=skill.folder),
             agent_command=settings.agent_command,
             command=_repeat(skill.source, suite.source, bundle.setup, settings),
         )

@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+from skilltrial.ci.job import Stamp
+from skilltrial.ci.plan import Plan
 from skilltrial.engine.estimate import DryRun
 from skilltrial.engine.store import StoredGrade, StoredRuling, StoredRun
 from skilltrial_core import schemas
@@ -12,6 +14,8 @@ DOCUMENTS = {
     "store-grade": StoredGrade,
     "store-ruling": StoredRuling,
     "dry-run": DryRun,
+    "ci-plan": Plan,
+    "ci-job": Stamp,
 }
 
 
