@@ -31,7 +31,11 @@ def _value(path: Path, name: str, raw: object) -> Any:
         guess = "".join(f"; did you mean {near}?" for near in difflib.get_close_matches(name, OPTIONS, 1))
         raise UserError(f"{path}: there is no setting `{name}`{guess}")
     # The file comes with the repository, which may be a stranger's: it cannot weaken the isolation.
-    if name.startswith("allow-") or (name == "sandbox" and str(raw).lower() == "worktree"):
+    if (
+        name.startswith("allow-")
+        or name == "agent-env"
+        or (name, str(raw).lower()) == ("sandbox", "worktree")
+    ):
         raise UserError(f"{path}: this `{name}` needs the consent of whoever runs it; give it as --{name}")
     option = click.Option([f"--{name}"], **OPTIONS[name])
     items = raw if option.multiple and isinstance(raw, list) else [raw]

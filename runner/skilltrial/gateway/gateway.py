@@ -73,7 +73,7 @@ class Gateway:
     def may_spend(self) -> bool:
         """Asked before each attempt. A run that ends on its last dollar was not stopped."""
         if self._budget is not None and self._spent.dollars + self._unreported.dollars >= self._budget:
-            self.stop(f"the budget of ${self._budget:g} is spent; run again to go on from here")
+            self.stop(f"the budget of ${self._budget:g} is spent")
         return self.stopped is None
 
     def stop(self, why: str, *, by_setup: bool = False) -> None:

@@ -33,10 +33,10 @@ def test_a_flag_beats_the_environment_which_beats_the_file(tmp_path):
 
 
 def test_the_file_reads_as_people_save_it(tmp_path):
-    lines = ['Judge_Model = "é"', "stop-early = true", 'agent-env = ["A", "B"]', 'out = "o"', 'shard = "1/2"']
+    lines = ['Judge_Model = "é"', "stop-early = true", 'case = ["A", "B"]', 'out = "o"', 'shard = "1/2"']
     toml = "\ufeff" + "\r\n".join(lines)
     assert settings(tmp_path, toml) == Settings(
-        judge_model="é", stop_early=True, agent_env=("A", "B"), out=tmp_path / "o", shard=(1, 2)
+        judge_model="é", stop_early=True, case=("A", "B"), out=tmp_path / "o", shard=(1, 2)
     )
 
 

@@ -29,6 +29,7 @@ def refusal(repo, *args, **env):
         ({"skilltrial.toml": "trails = 3"}, ["hello"], "did you mean trials"),
         ({"skilltrial.toml": "trials = 0"}, ["hello"], "skilltrial.toml: `trials`"),
         ({"skilltrial.toml": "trials = ["}, ["hello"], "not valid TOML"),
+        ({"skilltrial.toml": 'agent-env = ["HOME"]'}, ["hello"], "--agent-env"),
         ({"skilltrial.toml": "allow_root = true"}, ["hello"], "--allow-root"),
         ({"skilltrial.toml": 'sandbox = "worktree"'}, ["hello"], "--sandbox"),
     ],
