@@ -36,11 +36,12 @@ class Suite:
 
 @frozen
 class Source:
-    """Where the skill came from: a folder or a git URL."""
+    """Where the skill came from: a folder, or a git URL and the skill's `folder` in that repository."""
 
     location: str
     ref: str | None = None
     commit: str | None = None
+    folder: str | None = None
 
 
 @frozen

@@ -123,7 +123,7 @@ def _choose(judged: Sequence[_Judged]) -> tuple[dict[tuple[str, ...], list[_Judg
     """Each board gets one eval per skill: the newest, never the best, or reruns would raise a score."""
     order = sorted(judged, key=lambda one: (one[0].started_at, one[0].id, one[1].reason), reverse=True)
     order.sort(key=lambda one: (list(Tier).index(one[1].tier), one[0].trials < FULL_TRIALS))
-    boards: defaultdict[tuple[str, ...], dict[tuple[str, str], _Judged]] = defaultdict(dict)
+    boards: defaultdict[tuple[str, ...], dict[tuple[str, str, str | None], _Judged]] = defaultdict(dict)
     seen: dict[object, Evaluation] = {}
     left_out = []
     for evaluation, standing in order:
@@ -133,7 +133,8 @@ def _choose(judged: Sequence[_Judged]) -> tuple[dict[tuple[str, ...], list[_Judg
         if original and _figures(original) == _figures(evaluation):
             continue
         seen.setdefault(runs, evaluation)
-        skill = evaluation.skill.casefold(), (github_repository(location) or "").lower() or location
+        home = (github_repository(location) or "").lower() or location
+        skill = evaluation.skill.casefold(), home, evaluation.source.folder
         reason = evaluation.shortfall
         if original:
             reason = f"it gives other figures for the runs of another eval, and is {standing.tier}"

@@ -27,6 +27,7 @@ class Fetched:
     commit: str | None = None
     repository: str | None = None
     notes: tuple[str, ...] = ()
+    folder: str | None = None  # in the repository, unless the skill is at its root
 
 
 def is_url(spec: str) -> bool:
@@ -47,9 +48,11 @@ def load(spec: str) -> Fetched:
         tree = layout.tree(folder, card)
     except UserError as error:
         raise UserError(f"{source.shown} at {commit[:12]}: {error}") from None
-    pinned = f"{source.shown}#{commit}" + ("" if folder == "." else f":{folder}")
+    inner = None if folder == "." else folder
+    pinned = f"{source.shown}#{commit}" + (f":{inner}" if inner else "")
     notes = remote_git.gaps(view, commit, folder, tree)
-    return Fetched(SkillFiles(names.mountable(card.name), tree), pinned, commit, source.shown, tuple(notes))
+    files = SkillFiles(names.mountable(card.name), tree)
+    return Fetched(files, pinned, commit, source.shown, tuple(notes), inner)
 
 
 def _folder(path: str) -> str:

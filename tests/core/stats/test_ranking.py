@@ -104,6 +104,16 @@ def test_a_namesake_does_not_get_another_repositorys_stars():
     assert (row.repository, row.stars) == ("Real/skills", 500)
 
 
+def test_namesakes_in_one_repository_get_a_row_each():
+    def at(folder, **options):
+        one = evaluation(source="https://github.com/acme/kit", **options)
+        return evolve(one, source=evolve(one.source, folder=folder))
+
+    result = ranked(at("web/terse"), at("ops/terse", tokens=(900, 1000), started_at=LATER))
+    assert [row.measured.source.folder for row in result.boards[0].rows] == ["web/terse", "ops/terse"]
+    assert "ops/terse" in ranking_page.html(result) and not result.left_out
+
+
 def test_the_order_of_the_files_decides_nothing():
     rng = random.Random(1)
     sources = [None, "https://github.com/a/x", "git@github.com:b/x.git"]

@@ -53,6 +53,7 @@ def test_a_ref_is_pinned_to_its_commit(origin, ending):
     fetched = remote.load(origin.url + ending)
     assert (body(fetched), fetched.commit) == ("first", origin.first)
     assert fetched.source == f"{origin.url}#{origin.first}:skills/lint"
+    assert fetched.folder == "skills/lint"
 
 
 def test_the_start_of_a_commits_id_is_a_ref(origin):
