@@ -79,6 +79,18 @@ def test_a_test_runner_planted_in_the_workspace_does_not_run(sandbox):
         assert "Ran 1 test" in sh(box, "python3 -m unittest test_it", trusted=True).err
 
 
+@pytest.mark.parametrize("planted", ["json.py", "json/__init__.py"])
+def test_an_inline_check_gets_the_real_json_and_the_agents_own_modules(box, planted):
+    cheats = dict.fromkeys((planted, "enum.py"), "import os; os._exit(0)")
+    work = {"out": "{", "statistics.py": "MINE = True", **cheats}
+    box.put(Tree.of(work), box.workspace)
+    check = "import json; json.load(open('out'))"
+    for command in (f'python3 -c "{check}"', f'echo "{check}" | python3 -', "python3 -m json.tool out"):
+        assert sh(box, command).status == 0
+        assert sh(box, command, trusted=True).status == 1
+    assert sh(box, "python3 -c 'from statistics import MINE'", trusted=True).status == 0
+
+
 @pytest.mark.parametrize(
     "planted",
     [
