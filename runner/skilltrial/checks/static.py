@@ -9,6 +9,7 @@ from attrs import Factory, define
 from skilltrial.case import Case
 from skilltrial.checks import leaks, skill_files
 from skilltrial.checks.finding import Finding, Level, Problem, error, warning
+from skilltrial.engine.grading import strict
 from skilltrial.errors import UserError
 from skilltrial.sources import cases, homes, skills, text, triggers
 from skilltrial.sources.formats import skill_use
@@ -20,6 +21,8 @@ from skilltrial.tree import Tree
 from skilltrial_core.bundle import Ending, Run
 
 UNTOUCHED = Run(id="check", finished_at="", ending=Ending.FINISHED)
+# `strict` follows each negation that it can be sure of with a test of `$?`.
+_UNGUARDED = re.compile(r"(?m)^[ \t]*! [^\n|&\\]*\n(?!\[ \$\? )\s*[^\s)#]")
 
 
 @define
@@ -88,9 +91,9 @@ def _of_case(repo: Repository, skill: Skill, case: Case) -> Iterator[Problem]:
     only_graders = grading.graders and not grading.verifier and not grading.rubric
     if only_graders and all(grader.check(UNTOUCHED, _reader(case)).passed for grader in grading.graders):
         yield error(f"{origin}: its graders all pass when nothing was done; add one that needs the work")
-    if re.search(r"(?m)^[ \t]*! [^\n|&\\]*\n\s*[^\s)#]", grading.hard_assertion or ""):
+    if _UNGUARDED.search(strict(grading.hard_assertion or "")):
         yield warning(
-            f"{origin}: in the hard assertion, `! command` fails only as the last line; add `|| exit 1`"
+            f"{origin}: in the hard assertion, a `! command` may fail unseen; add `|| exit 1`"
         )
     if origin.lower().endswith("case.md") and repo.work.view.item(origin):
         folder = parent(origin)

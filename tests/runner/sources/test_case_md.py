@@ -244,3 +244,9 @@ def test_no_link_in_a_case_brings_in_the_host_or_the_hidden_half(repo, tmp_path,
     link(repo, f"{HOME}/one/{path}", target.format(host=tmp_path / "host"))
     with pytest.raises(UserError, match="is a link to"):
         one(repo, {"case.md": CASE})
+
+
+def test_an_empty_folder_of_the_fixture_is_not_dropped_in_silence(repo):
+    (repo.root / HOME / "one/fixture/out/logs").mkdir(parents=True)
+    (note,) = one(repo, {"case.md": CASE, "fixture/kept/.gitkeep": ""}).notes
+    assert f"{HOME}/one/fixture/out/logs; add a .gitkeep" in note

@@ -99,7 +99,7 @@ def asserting(script, prompt="Find it."):
         ({"skills/s/scripts/go.py": "x" * 300, "fixture/go.py": "x" * 300}, "is the skill's scripts/go.py"),
         ({"case.md": f"{CASE}- The skill was used."}, "tells the judge"),
         ({"case.md": CASE.replace("Do it", "/s Do it")}, "opens with the skill's command"),
-        ({"case.md": asserting("! test -e a\ntrue")}, "only as the last line"),
+        ({"case.md": asserting("for f in a b; do\n  ! test -e $f\ndone")}, "may fail unseen"),
         ({"fixture/.gitignore": "*.log", "fixture/a.log": ""}, "git ignores a.log"),
         (
             {"tests/skills/ss/one/case.md": CASE},

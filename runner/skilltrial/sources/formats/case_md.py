@@ -39,9 +39,13 @@ def read(site: Site, file: str) -> list[Case]:
         environment = evolve(environment, build=context)
     if fixture and ".git" in site.disk.names(site.real(fixture)):
         notes.append(f"{fixture}/.git is left out, since its history could hold the answer")
+    tree = site.tree(fixture) if fixture else Tree()
+    if fixture and (empty := _empty_folders(site, site.real(fixture))):
+        more = f" and {len(empty) - 1} more" if empty[1:] else ""
+        notes.append(f"an empty folder is left out, as git leaves it out: {empty[0]}{more}; add a .gitkeep")
     task = Task(
         parsed.turns,
-        site.tree(fixture) if fixture else Tree(),
+        tree,
         environment,
         tuple(site.companion(query, file) for query in parsed.settings.get("skills", ())),
         parsed.settings.get("timeout"),
@@ -56,6 +60,17 @@ def read(site: Site, file: str) -> list[Case]:
     if not grading.rubric and not grading.verifier:
         raise UserError(f'{file}: nothing decides its pairs; add a "## Rubric" section or verifier/verify.sh')
     return [Case(posixpath.basename(folder), file, task, grading, tuple(notes))]
+
+
+def _empty_folders(site: Site, fixture: str) -> list[str]:
+    empty, pending = [], [fixture]
+    while pending:
+        folder = pending.pop()
+        paths = [join(folder, name) for name in site.names(folder)]
+        pending += [path for path in paths if not site.disk.item(path) and site.is_folder(path)]
+        if not paths and folder != fixture:
+            empty.append(folder)
+    return sorted(empty)
 
 
 def _with_scripts(site: Site, folder: str, grading: Grading) -> Grading:
