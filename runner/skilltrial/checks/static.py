@@ -92,9 +92,7 @@ def _of_case(repo: Repository, skill: Skill, case: Case) -> Iterator[Problem]:
     if only_graders and all(grader.check(UNTOUCHED, _reader(case)).passed for grader in grading.graders):
         yield error(f"{origin}: its graders all pass when nothing was done; add one that needs the work")
     if _UNGUARDED.search(strict(grading.hard_assertion or "")):
-        yield warning(
-            f"{origin}: in the hard assertion, a `! command` may fail unseen; add `|| exit 1`"
-        )
+        yield warning(f"{origin}: in the hard assertion, a `! command` may fail unseen; add `|| exit 1`")
     if origin.lower().endswith("case.md") and repo.work.view.item(origin):
         folder = parent(origin)
         fixture = next(
