@@ -5,4 +5,6 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends $PACKAGES \
     && rm -rf /var/lib/apt/lists/*
 ENV LANG=C.UTF-8
+# Without an address, git refuses to commit. Any that the agent sets outranks this one.
+ENV EMAIL=agent@sandbox.invalid
 CMD ["bash"]

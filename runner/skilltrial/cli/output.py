@@ -36,9 +36,9 @@ def results(done: Sequence[Results], unrun: Sequence[Unrun], pages: Sequence[Pat
             terminal.say(f"Report: {short(page)}")
         return
     for one in done:
-        terminal.show(f"{one.skill}: {one.headline}\n{terminal.table(render.summary(one))}\n")
+        terminal.show(f"{one.key or one.skill}: {one.headline}\n{terminal.table(render.summary(one))}\n")
     for row in unrun:
-        terminal.show(f"{row.skill}: could not be run: {terminal.one_line(row.reason)}\n")
+        terminal.show(f"{row.key}: could not be run: {terminal.one_line(row.reason)}\n")
     for page in pages:
         terminal.show(f"Report: {short(page)}")
 

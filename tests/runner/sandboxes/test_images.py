@@ -99,6 +99,13 @@ def test_a_named_image_is_known_by_its_content_and_found_again_without_work():
 
 
 @pytest.mark.docker
+def test_an_agent_can_commit_without_setting_git_up():
+    with open_box() as box:
+        script = "git init -q && git commit -q --allow-empty -m work && git log --format=%an"
+        assert sh(box, script).out == "agent\n"
+
+
+@pytest.mark.docker
 def test_the_base_image_runs_for_others_too_and_has_the_usual_tools():
     from testcontainers.core.container import DockerContainer
 

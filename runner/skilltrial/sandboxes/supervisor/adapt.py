@@ -63,7 +63,7 @@ def main() -> None:
         _remove_skills({name.lower() for name in plan["without"]}, plan["workspace"])
     os.makedirs("/etc", exist_ok=True)
     shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    _enrol("/etc/passwd", uid, f"agent:x:{uid}:{uid}::{home}:{shell}")
+    _enrol("/etc/passwd", uid, f"agent:x:{uid}:{uid}:agent:{home}:{shell}")
     _enrol("/etc/group", uid, f"agent:x:{uid}:")
     for folder in (plan["workspace"], home, *plan["folders"]):
         _hand_over(folder, uid)
