@@ -25,12 +25,13 @@ def test_eval_measures_a_skill_from_a_git_url_and_prints_the_command_that_repeat
         return Reply("good" if skilled else "poor", tokens=Tokens(input=50 if skilled else 70, output=30))
 
     with ModelServer(respond) as server:
+        env = keyed(server) | {"SKILLTRIAL_STORE": str(tmp_path / "store")}
         args = ("--suite", "tasks", "--agent", "builtin", "--model", "m", "--trials", 2, "--json")
-        done = here.cli("eval", f"{source.root.as_uri()}#main:skills/hello", *args, env=keyed(server))
+        done = here.cli("eval", f"{source.root.as_uri()}#main:skills/hello", *args, env=env)
         assert done.returncode == 0, done.stderr
         first = json.loads(done.stdout)
         source.write(skill_files("Changed since.")).commit()
-        again = json.loads(here.cli(*shlex.split(first["command"])[1:], "--json", env=keyed(server)).stdout)
+        again = json.loads(here.cli(*shlex.split(first["command"])[1:], "--json", env=env).stdout)
 
     assert commit in first["command"]
     assert len(server.requests) == 8
