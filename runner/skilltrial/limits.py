@@ -11,7 +11,7 @@ DOCUMENT_BYTES = 5 * MB  # one SKILL.md, case.md, evals.json or the like
 NESTING = 50  # of YAML and JSON
 
 ANSWER_BYTES = 64 * KB  # in bundles and for the judge
-VERIFIER_ANSWER_BYTES = 8 * MB  # in $ANSWER
+VERIFIER_ANSWER_BYTES = 6 * MB  # in $ANSWER
 STEP_BYTES = 8 * KB
 TRANSCRIPT_BYTES = 128 * KB
 CHECK_OUTPUT_BYTES = 16 * KB
@@ -37,14 +37,14 @@ class Capture:
 
     def write(self, chunk: bytes) -> None:
         self._size += len(chunk)
-        room = self._half - len(self._head)
-        self._head += chunk[:room]
-        self._tail += chunk[room:]
+        room, view = self._half - len(self._head), memoryview(chunk)
+        self._head += view[:room]
+        self._tail += view[max(room, len(chunk) - self._half) :]
         del self._tail[: max(0, len(self._tail) - self._half)]
 
     def value(self) -> bytes:
         dropped = self._size - len(self._head) - len(self._tail)
-        return bytes(self._head + (cut_mark(dropped).encode() if dropped else b"") + self._tail)
+        return b"".join([self._head, cut_mark(dropped).encode() if dropped else b"", self._tail])
 
     def text(self) -> str:
         return self.value().decode(errors="replace")
@@ -53,5 +53,6 @@ class Capture:
 def cap(text: str, limit: int) -> str:
     """The text as valid UTF-8 of about `limit` bytes at most."""
     capture = Capture(limit)
-    capture.write(text.encode(errors="replace"))
+    for start in range(0, len(text), MB):  # in pieces, so that a long text is never held twice
+        capture.write(text[start : start + MB].encode(errors="replace"))
     return capture.text()

@@ -19,7 +19,8 @@ from skilltrial_core.bundle import SkillEvidence
 _TELLING_BODY = 200
 _TELLING_LINE = 20
 
-_NOT_LETTERS = re.compile(r"[\W_]+")
+_NOT_LETTERS = re.compile(r"\W+")
+_ASCII_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 # An agent fills these in, so a line is looked for as the pieces around them.
 _BREAKS = re.compile(r"\n|\$\{CLAUDE_[A-Z_]+\}")
 
@@ -44,7 +45,7 @@ class Witness:
             if self._unseen:
                 letters = _letters(text)
                 self._unseen = frozenset(line for line in self._unseen if line not in letters)
-            if not self._named:
+            if not self._named and self._skill.name in text:
                 quoted = sum(len(self._heading.findall(turn)) for turn in self._task.turns)
                 self._named = len(self._heading.findall(text)) > quoted
             if not self._unseen and self._whole_at is None:
@@ -90,7 +91,9 @@ class Witness:
 
 
 def _letters(text: str) -> str:
-    return _NOT_LETTERS.sub("", text)
+    """A request may be a megabyte long, so ASCII goes the quick way and the pattern gets only the rest."""
+    kept = text.encode(errors="ignore").translate(None, _ASCII_NOT_LETTERS).decode()
+    return kept if kept.isascii() else _NOT_LETTERS.sub("", kept)
 
 
 def _length(lines: frozenset[str]) -> int:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 INTERRUPTED = "interrupted"
 
-_AHEAD = 4  # the most boxes that start early, while every slot is taken
+_AHEAD = 16  # the most boxes that start early, while every slot is taken
 _TICK = 0.5
 _GRACE = 2.0  # seconds for cancelled work to hand in what it had finished
 
@@ -40,7 +40,9 @@ class Pool:
         self.stopped: str | None = None  # why work was left undone
         self._lab = lab
         self._progress = progress
-        self._boxes = _Lane(lab.jobs + min(lab.jobs, _AHEAD))
+        # A trial whose box has started can no longer be withdrawn.
+        ahead = 0 if lab.settings.stop_early else min(lab.jobs, _AHEAD)
+        self._boxes = _Lane(lab.jobs + ahead)
         self._judges = _Lane(lab.jobs)
         self._ended: queue.SimpleQueue[tuple[_Lane, Job, Any, BaseException | None]] = queue.SimpleQueue()
         self._prepared = False
