@@ -1,9 +1,7 @@
 """Timing the command line from outside, as its users meet it."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import time
 
 from attrs import frozen
@@ -18,22 +16,24 @@ class Measured:
     stdout: str
 
 
-def command(repo, *args, env=None, expect=(0, 1)):
-    argv = [sys.executable, "-m", "skilltrial", *map(str, args)]
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            argv, cwd=repo.root, env=environment(**env or {}), stdout=stdout, stderr=stderr
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        stdout.seek(0)
-        stderr.seek(0)
-        if process.returncode not in expect:
-            sys.exit(f"skilltrial {args[0]} exited with {process.returncode}:\n{stderr.read().decode()}")
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return Measured(seconds, peak, stdout.read().decode())
+# A child's peak memory starts at its parent's, so a small process stands between this one and the runner.
+_STOPWATCH = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+print("", time.perf_counter() - started, usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def command(repo, *args, env=None):
+    argv = [sys.executable, "-c", _STOPWATCH, "-m", "skilltrial", *map(str, args)]
+    variables = environment(**env or {})
+    done = subprocess.run(argv, cwd=repo.root, env=variables, capture_output=True, text=True, check=False)
+    if done.returncode not in (0, 1):
+        sys.exit(f"skilltrial {args[0]} exited with {done.returncode}:\n{done.stderr}")
+    seconds, peak = map(float, done.stderr.split()[-2:])
+    return Measured(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
 def seconds_of(work):
