@@ -1,7 +1,6 @@
 """The checks that need no container."""
 
 import functools
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from attrs import Factory, define
@@ -9,7 +8,7 @@ from attrs import Factory, define
 from skilltrial.case import Case
 from skilltrial.checks import leaks, skill_files
 from skilltrial.checks.finding import Finding, Level, Problem, error, warning
-from skilltrial.engine.grading import strict
+from skilltrial.engine.assertion import may_fail_unseen
 from skilltrial.errors import UserError
 from skilltrial.sources import cases, homes, skills, text, triggers
 from skilltrial.sources.formats import skill_use
@@ -21,8 +20,6 @@ from skilltrial.tree import Tree
 from skilltrial_core.bundle import Ending, Run
 
 UNTOUCHED = Run(id="check", finished_at="", ending=Ending.FINISHED)
-# `strict` follows each negation that it can be sure of with a test of `$?`.
-_UNGUARDED = re.compile(r"(?m)^[ \t]*! [^\n|&\\]*\n(?!\[ \$\? )\s*[^\s)#]")
 
 
 @define
@@ -91,8 +88,11 @@ def _of_case(repo: Repository, skill: Skill, case: Case) -> Iterator[Problem]:
     only_graders = grading.graders and not grading.verifier and not grading.rubric
     if only_graders and all(grader.check(UNTOUCHED, _reader(case)).passed for grader in grading.graders):
         yield error(f"{origin}: its graders all pass when nothing was done; add one that needs the work")
-    if _UNGUARDED.search(strict(grading.hard_assertion or "")):
-        yield warning(f"{origin}: in the hard assertion, a `! command` may fail unseen; add `|| exit 1`")
+    if may_fail_unseen(grading.hard_assertion or ""):
+        yield warning(
+            f"{origin}: in the hard assertion, `! a` or `a && b` may fail unseen; "
+            "add `|| exit 1`, or use `if` where it is only a condition"
+        )
     if origin.lower().endswith("case.md") and repo.work.view.item(origin):
         folder = parent(origin)
         fixture = next(

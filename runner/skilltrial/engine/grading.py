@@ -2,17 +2,15 @@
 
 import json
 import math
-import re
-import shlex
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 from attrs import evolve
 
 from skilltrial import limits
 from skilltrial.case import Grading, Script, Task
+from skilltrial.engine.assertion import strict
 from skilltrial.errors import SandboxError
 from skilltrial.sandboxes.protocol import Box, Command, Finished, Sink
 from skilltrial.settings import DEFAULT_TIMEOUT
@@ -22,7 +20,6 @@ from skilltrial_core.bundle import Check, Grade, Run
 Network = Callable[[], Mapping[str, str]]
 
 _ASSERTION = ".hard-assertion.sh"
-_GOES_ON = re.compile(r"[\\|&({]\s*(#.*)?$|^! +([({][^)}]*$|(if|for|while|until|case) )")
 
 
 def grade(
@@ -51,18 +48,6 @@ def grade(
     if grading.verifier:
         checks.append(run_script(box, grading.verifier, answer, timeout=timeout, network=network))
     return Grade(_all_of(checks) if checks else None, assertion)
-
-
-def strict(assertion: str) -> str:
-    """Every line must hold, not only the last. The shell's -e overlooks one that starts with `!`."""
-    text = "#!/bin/bash -e\n"
-    for line in assertion.split("\n"):
-        text += f"{line}\n"
-        if line.startswith("! ") and not _GOES_ON.search(line) and "<<" not in text.replace("<<<", ""):
-            with suppress(ValueError):  # within quotes, the line is only text
-                shlex.split(text, comments=True)
-                text += "[ $? = 0 ] || exit 1\n"
-    return text
 
 
 def run_script(
