@@ -115,6 +115,14 @@ def test_a_case_about_triggering_is_a_trigger_and_says_so(repo):
     assert triggers.load(opened, skill) == [triggers.Trigger("Yes?", True), triggers.Trigger("No?", False)]
 
 
+@pytest.mark.parametrize(
+    ("prompt", "notes"), [("/p:coach Help.", 1), ("/p:notes Help.", 0), ("/etc/hosts is?", 0)]
+)
+def test_a_command_that_is_not_the_skill_is_named(repo, prompt, notes):
+    (case,) = load(write(repo, {"prompt.md": prompt, "graders/a.md": JUDGED}), "notes")
+    assert sum("not honoured: /" in note for note in case.notes) == notes
+
+
 def test_a_plugins_cases_go_to_the_skills_that_they_name(repo):
     repo.write({f"p/skills/{name}/SKILL.md": skill_md(name, "B") for name in ("tags", "idle")})
     write(repo, {"graders/g.md": fires("notes"), "graders/h.md": JUDGED}, "a")

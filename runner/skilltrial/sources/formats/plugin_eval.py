@@ -28,6 +28,7 @@ _READ = (
     "scaffold_script",
 )
 _SCAFFOLD_SECONDS = 120
+_COMMAND = re.compile(r"/[\w:-]{1,130}(?!\S)")
 _FOR_PEOPLE = ("schema_version", "description", "tags")
 
 
@@ -147,6 +148,8 @@ def read(site: Site, file: str) -> list[Case]:
         )
         grading = evolve(grading, expected=expected)
     prompt = skill_use.without_command(case.prompt, site.aliases)
+    if command := _COMMAND.match(prompt):
+        notes.append(f"not honoured: {command[0]}, which is not this skill; the agent gets it as text")
     if history := fields.get("history_file"):
         said = plugin_graders.messages(site, values.inside(folder, str(history), file))
         earlier = "\n\n".join(f"[{role}]\n{words}" for role, words in said)
