@@ -172,7 +172,7 @@ def rows(calibration: Calibration) -> list[tuple[str, str]]:
         ("tie rate", noise.tie_rate.as_share()),
         ("noise floor", f"a net margin within ±{noise.margin_floor} of {tally.decided} pairs is chance"),
         ("net margin seen", f"{tally.net_margin:+}" + (", which is rare: run it again" if odd else "")),
-        ("false red badge", f"Regression fails unchanged {chance.words(noise.false_regression)}"),
+        ("false red badge", f"{chance.words(noise.false_regression)}, for a skill that has not changed"),
         ("success noise", _or_unknown(noise.success_delta_points, " points")),
         ("token noise", _or_unknown(noise.token_delta_percent, "%")),
         *_judge_rows(calibration.judging),

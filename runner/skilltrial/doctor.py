@@ -16,6 +16,7 @@ from skilltrial.models import Access, Choice
 from skilltrial.settings import Settings
 from skilltrial.sources import cases, skills
 from skilltrial.sources.repository import Repository
+from skilltrial_core.wording import plural
 
 _IMPATIENT = Patience(attempts=2, longest_wait=20, silence=20)
 
@@ -51,7 +52,8 @@ def _git(repo: Repository | None, settings: Settings) -> str:
     repo = repo or Repository.around(Path.cwd())  # which says what is wrong
     found, base = skills.discover(repo), repo.base(settings.base)
     previous = f"`previous` comes from {base.ref}" if base else "no default branch, so give --base"
-    return f"{len(found)} skills, {sum(bool(cases.count(repo, s)) for s in found)} with cases; {previous}"
+    with_cases = sum(bool(cases.count(repo, skill)) for skill in found)
+    return f"{plural(len(found), 'skill')}, {with_cases} with cases; {previous}"
 
 
 def _docker(image: str | None) -> Iterator[Finding]:

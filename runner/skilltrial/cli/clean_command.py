@@ -25,6 +25,7 @@ def command(
     """
     from skilltrial.engine.lab import store_for
     from skilltrial.engine.store import Holding
+    from skilltrial_core.wording import plural
 
     repo = options.repository_if_any()
     settings = options.settings(repo)
@@ -55,8 +56,9 @@ def command(
         return
     rows = [["store", str(store.root)]]
     for label, group in (("kept", kept), ("would remove" if preview else "removed", dropped)):
-        oldest = f", the oldest {group[-1].age.days} days old" if group else ""
-        rows.append([label, f"{len(group):,} trials, {sum(h.size for h in group) / _MB:,.1f} MB{oldest}"])
+        oldest = f", the oldest {plural(group[-1].age.days, 'day')} old" if group else ""
+        megabytes = sum(holding.size for holding in group) / _MB
+        rows.append([label, f"{plural(len(group), 'trial')}, {megabytes:,.1f} MB{oldest}"])
     if trimmed:
         rows.append(["from Docker", ", ".join(f"{count} {what}" for what, count in trimmed.items())])
     terminal.show(terminal.table(rows))
