@@ -52,7 +52,7 @@ def _compare(
     regressed = comparison.rule is Rule.REGRESSION and verdict is Verdict.FAIL
     confirmed = None
     if regressed and (bundle.confirm or case.confirmation):
-        fresh = [pair.outcome or Outcome.ERROR for pair in confirmation_pairs(case, comparison)]
+        fresh = confirmation_outcomes(case, comparison)
         conclusion = sequential.conclude(fresh, cases=len(bundle.planned_cases), screen=tally)
         confirmed = Confirmed(conclusion.decision, conclusion.tally)
     return CaseComparison(
@@ -76,6 +76,10 @@ def confirmation_pairs(case: CaseRecord, comparison: Comparison) -> tuple[Pair, 
     return rules.pairs(
         fresh, comparison, range(1, last + 1), has_rubric=bool(case.rubric), has_verifier=case.has_verifier
     )
+
+
+def confirmation_outcomes(case: CaseRecord, comparison: Comparison) -> list[Outcome]:
+    return [pair.outcome or Outcome.ERROR for pair in confirmation_pairs(case, comparison)]
 
 
 def _uniform(case: CaseRecord) -> str | None:

@@ -1,5 +1,6 @@
 """Many skills' results on one board, with what needs attention first."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
 from urllib.parse import quote
@@ -71,6 +72,11 @@ def build(results: Sequence[Results], unrun: Sequence[Unrun] = ()) -> Leaderboar
 
 def order(row: Row) -> tuple[int, str, str, str]:
     return list(Standing).index(row.standing), row.skill.casefold(), row.skill, row.path
+
+
+def standings(rows: Sequence[Row]) -> Counter[str]:
+    """How many skills stand where, with those that could not be run counted apart."""
+    return Counter(row.standing.value if row.reason is None else "not run" for row in rows)
 
 
 def standing(results: Results) -> Standing:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from attrs import frozen
 
 from skilltrial_core.fields import Amount, Count
-from skilltrial_core.verdicts import Verdict
+from skilltrial_core.verdicts import Verdict, worst
 
 
 @frozen(kw_only=True)
@@ -83,11 +83,8 @@ def query(text: str, should_trigger: bool, outcomes: Sequence[bool | str], thres
 
 
 def arm(queries: Sequence[Query]) -> Arm:
-    verdicts = {one.verdict for one in queries}
     return Arm(
-        verdict=next(
-            (worst for worst in (Verdict.FAIL, Verdict.INCONCLUSIVE) if worst in verdicts), Verdict.PASS
-        ),
+        verdict=worst([Verdict.PASS, *(one.verdict for one in queries)]),
         should_trigger=_rate([one for one in queries if one.should_trigger]),
         should_not_trigger=_rate([one for one in queries if not one.should_trigger]),
         queries=tuple(queries),

@@ -6,8 +6,9 @@ from skilltrial_core import chance
 from skilltrial_core.bundle import Bundle, Rule
 from skilltrial_core.chance import Chance
 from skilltrial_core.results import CaseResult, Judging, Notice, Results
+from skilltrial_core.rules import pass_rule
 from skilltrial_core.sequential import Decision
-from skilltrial_core.verdicts import FULL_TRIALS, PassRule, Verdict
+from skilltrial_core.verdicts import FULL_TRIALS, Verdict
 
 _EFFICACY = {
     Verdict.PASS: "The skill helps",
@@ -68,7 +69,7 @@ def by_chance(rule: Rule, verdict: Verdict, luck: Chance) -> str:
 def why(case: CaseResult, rule: str, trials: int) -> str | None:
     """What keeps a case from passing."""
     one = case.comparisons[rule]
-    limits = PassRule.efficacy(trials) if rule == Rule.EFFICACY else PassRule.regression(trials)
+    limits = pass_rule(Rule(rule), trials)
     assertion = case.hard_assertion_verdict if rule == Rule.EFFICACY else Verdict.NOT_APPLICABLE
     reasons = []
     if one.verdict is Verdict.FAIL:

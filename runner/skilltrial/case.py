@@ -112,6 +112,11 @@ class Grading:
         return self.verifier is not None or bool(self.graders)
 
     @property
+    def files(self) -> Tree:
+        """What the checks find at $VERIFIER."""
+        return self.verifier.tree if self.verifier else self.assertion_files
+
+    @property
     def checks_digest(self) -> str:
         graders = [grader.digest for grader in self.graders]
         assertion = [self.hard_assertion, self.assertion_files.digest]

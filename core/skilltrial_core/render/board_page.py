@@ -1,8 +1,6 @@
 """The leaderboard as a page."""
 
-from collections import Counter
-
-from skilltrial_core.leaderboard import Leaderboard
+from skilltrial_core.leaderboard import Leaderboard, standings
 from skilltrial_core.render.pages import page
 
 
@@ -13,7 +11,7 @@ def leaderboard(board: Leaderboard) -> str:
     return page(
         "leaderboard.html",
         rows=board.rows,
-        standings=Counter(row.standing.value if row.reason is None else "not run" for row in board.rows),
+        standings=standings(board.rows),
         setups=list(dict.fromkeys((row.agent, row.model) for row in ran)),
         shared=shared,
         latest=max((row.started_at for row in ran if row.started_at), default=None),

@@ -1,7 +1,6 @@
 """The short forms: Markdown for a pull request or a step summary, and a table for the terminal."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from skilltrial_core import leaderboard, wording
@@ -23,8 +22,7 @@ def markdown(results: Sequence[Results], unrun: Sequence[Unrun] = (), *, limit: 
     board = leaderboard.build(results, unrun).rows
     if not board:
         return "## skilltrial\n\nNo skill was run.\n"
-    standings = Counter(row.standing.value if row.reason is None else "not run" for row in board)
-    counts = ", ".join(f"{count:,} {standing}" for standing, count in standings.items())
+    counts = ", ".join(f"{count:,} {standing}" for standing, count in leaderboard.standings(board).items())
     head = f"## skilltrial\n\n{words.plural(len(board), 'skill')}: {counts}.\n\n"
     head += "| Skill | Efficacy | Regression |\n|---|---|---|\n"
     ordered = sorted(results, key=lambda one: leaderboard.order(leaderboard.row_of(one)))

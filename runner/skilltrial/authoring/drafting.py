@@ -7,13 +7,12 @@ import json
 import re
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anthropic
 
-from skilltrial import limits, terminal
+from skilltrial import limits, structured_output, terminal
 from skilltrial.authoring.start import save
 from skilltrial.case import SkillFiles
 from skilltrial.errors import Stopped, UserError
@@ -22,6 +21,7 @@ from skilltrial.models import Access
 from skilltrial.sources import cases, copies, names, structured, text, values
 from skilltrial.sources.layout import SKILL_FILE
 from skilltrial.sources.skills import Skill
+from skilltrial.structured_output import closed
 from skilltrial.tree import Tree
 
 _ATTEMPTS = 2
@@ -31,19 +31,10 @@ _PART_OF_A_PATH = re.compile(r"\.?\w[\w .+@-]{0,99}")
 _WITHOUT = "`--drafts 0` writes a starter case with no model"
 
 
-def _object(**properties: object) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
-
-
 _TEXT = {"type": "string"}
-_FILES = {"type": "array", "items": _object(path=_TEXT, content=_TEXT)}
-_CASE = _object(name=_TEXT, prompt=_TEXT, files=_FILES, rubric={"type": "array", "items": _TEXT})
-SCHEMA = _object(cases={"type": "array", "items": _CASE})
+_FILES = {"type": "array", "items": closed({"path": _TEXT, "content": _TEXT})}
+_CASE = closed({"name": _TEXT, "prompt": _TEXT, "files": _FILES, "rubric": {"type": "array", "items": _TEXT}})
+SCHEMA = closed({"cases": {"type": "array", "items": _CASE}})
 
 _SYSTEM = f"""\
 You write test cases that measure whether an agent skill helps. An agent does each case once with the
@@ -94,20 +85,7 @@ def draft(
 
 
 def _ask(client: anthropic.Anthropic, model: str, question: str) -> str:
-    create = partial(
-        client.messages.create,
-        model=model,
-        max_tokens=_MAX_TOKENS,
-        system=_SYSTEM,
-        messages=[{"role": "user", "content": question}],
-    )
-    try:
-        message = create(output_config={"format": {"type": "json_schema", "schema": SCHEMA}})
-    except (anthropic.BadRequestError, anthropic.UnprocessableEntityError) as refusal:
-        # Older models and other servers lack structured output. The instructions hold the schema too.
-        if not any(word in refusal.message.lower() for word in ("output_config", "format", "schema")):
-            raise
-        message = create()
+    message = structured_output.ask(client, model, _SYSTEM, question, SCHEMA, _MAX_TOKENS)
     return "".join(str(getattr(block, "text", "")) for block in getattr(message, "content", None) or ())
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 from attrs import evolve
 
@@ -11,7 +10,9 @@ from skilltrial.case import Case, Grading
 from skilltrial.checks import leaks
 from skilltrial.checks.finding import Finding, Problem, error, warning
 from skilltrial.checks.static import UNTOUCHED
-from skilltrial.engine import changes, consent, grading
+from skilltrial.engine import changes, grading
+from skilltrial.engine.attempt import network_of
+from skilltrial.engine.plan import as_granted
 from skilltrial.errors import SandboxError, SandboxUnavailable, UserError
 from skilltrial.sandboxes.protocol import Box, BoxSpec, Image, Sandbox
 from skilltrial.settings import Settings
@@ -40,7 +41,7 @@ def examine(sandbox: Sandbox, settings: Settings, cases: Sequence[tuple[Skill, C
 
 def _problems(sandbox: Sandbox, settings: Settings, skill: Skill, case: Case) -> Iterator[Problem]:
     try:
-        case = consent.granted(case, allow_root=settings.allow_root, allow_network=settings.allow_network)
+        case = as_granted(case, settings)
     except UserError as refusal:
         yield warning(f"{refusal} (its verifier was not tried)")
         return
@@ -70,9 +71,7 @@ def _verdict(box: Box, settings: Settings, case: Case, checks: Grading, answer: 
         evolve(UNTOUCHED, changes=changes.describe(case.task.fixture, box.changes())),
         answer,
         timeout=settings.seconds_for(case.task.timeout),
-        network=partial(
-            consent.open_network, box, case.task.environment, allow_network=settings.allow_network
-        ),
+        network=network_of(settings, box, case.task),
     )
     return grade.hard_assertion or grade.verifier or Check(None)
 
@@ -102,16 +101,13 @@ def _solved(sandbox: Sandbox, settings: Settings, case: Case, image: Image) -> I
     if case.grading.verifier:
         checks["the verifier"] = evolve(case.grading, hard_assertion=None)
     if case.grading.hard_assertion is not None:
-        beside = case.grading.verifier.tree if case.grading.verifier else case.grading.assertion_files
         checks["the hard assertion"] = Grading(
-            hard_assertion=case.grading.hard_assertion, assertion_files=beside
+            hard_assertion=case.grading.hard_assertion, assertion_files=case.grading.files
         )
     answer = ""
     for what, some in checks.items():
         with _workspace(sandbox, case, image) as box:
-            network = partial(
-                consent.open_network, box, case.task.environment, allow_network=settings.allow_network
-            )
+            network = network_of(settings, box, case.task)
             seconds = settings.seconds_for(case.task.timeout)
             finished, answer = grading.solve(box, solution, timeout=seconds, network=network)
             if finished.status or finished.timed_out:

@@ -75,5 +75,5 @@ def _benchmark(
 def _expire(folders: Folders, days: float) -> None:
     """The store is saved again after every run, so what has expired would travel for ever."""
     store = Store(folders.store, days)
-    if expired := [holding for holding in store.holdings() if holding.age.total_seconds() > days * 86400]:
+    if expired := [holding for holding in store.holdings() if store.expired(holding.age)]:
         store.drop(expired)

@@ -35,8 +35,7 @@ def command(
     dropped: list[Holding] = []
     for holding in sorted(store.holdings(), key=lambda holding: holding.age):
         room -= holding.size
-        fresh = holding.age.total_seconds() <= settings.max_age * 86400
-        (kept if fresh and room > 0 else dropped).append(holding)
+        (kept if room > 0 and not store.expired(holding.age) else dropped).append(holding)
     trimmed: dict[str, int] = {}
     if not preview:
         store.drop(dropped)

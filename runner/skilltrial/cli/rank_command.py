@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from skilltrial import terminal
+from skilltrial.cli import options
 from skilltrial.errors import UserError
 
 _PATH = click.Path(path_type=Path)
@@ -39,7 +40,7 @@ _PATH = click.Path(path_type=Path)
     metavar="DIR",
     help="Where ranking.html and ranking.json go.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.json_flag
 def command(
     paths: tuple[Path, ...],
     popularity: Path | None,

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from skilltrial import terminal
+from skilltrial.cli import options
 from skilltrial.errors import UserError
 
 _PATH = click.Path(path_type=Path)
@@ -14,7 +15,7 @@ _PATH = click.Path(path_type=Path)
 @click.argument("paths", metavar="[EVAL]...", nargs=-1, type=_PATH)
 @click.option("--key", "key_file", type=_PATH, metavar="FILE", help="An Ed25519 private key, OpenSSH or PEM.")
 @click.option("--new-key", type=_PATH, metavar="FILE", help="Make a key in FILE and FILE.pub, and use it.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@options.json_flag
 def command(paths: tuple[Path, ...], key_file: Path | None, new_key: Path | None, as_json: bool) -> None:
     """Sign eval results, so that a board ranks them as official.
 

@@ -17,6 +17,7 @@ from skilltrial.engine.lab import Lab
 from skilltrial.engine.store import now
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable, Stopped
 from skilltrial.sandboxes.protocol import Box, BoxSpec, Image
+from skilltrial.settings import Settings
 from skilltrial_core.bundle import Ending, Run, SkillEvidence, Usage
 
 _WAITING = 3600  # seconds that a box may spend on a free slot, on back-off and on a slow verifier
@@ -33,13 +34,13 @@ def open_box(
     with lab.sandbox.open(
         BoxSpec(image, task.environment, tuple(mounts), lab.agent.runtime, lifetime)
     ) as box:
-        grading.furnish(box, task, network=network_of(lab, box, task))
+        grading.furnish(box, task, network=network_of(lab.settings, box, task))
         with lab.slots:
             yield box
 
 
-def network_of(lab: Lab, box: Box, task: Task) -> grading.Network:
-    return partial(consent.open_network, box, task.environment, allow_network=lab.settings.allow_network)
+def network_of(settings: Settings, box: Box, task: Task) -> grading.Network:
+    return partial(consent.open_network, box, task.environment, allow_network=settings.allow_network)
 
 
 def attempt(
@@ -72,7 +73,7 @@ def attempt(
             number,
             access.model if access else None,
             lambda: 0 if until() else allowed - seconds_used(),
-            {**lab.variables, **network_of(lab, box, task)()},
+            {**lab.variables, **network_of(lab.settings, box, task)()},
             force,
             subscription=bool(access and access.subscription),
         )

@@ -40,8 +40,7 @@ def grade(
     checks = [grader.check(evolve(run, answer=answer), read) for grader in grading.graders]
     assertion = None
     if grading.hard_assertion is not None:
-        beside = grading.verifier.tree if grading.verifier else grading.assertion_files
-        script = Script(beside | Tree.of({_ASSERTION: strict(grading.hard_assertion)}), _ASSERTION)
+        script = Script(grading.files | Tree.of({_ASSERTION: strict(grading.hard_assertion)}), _ASSERTION)
         assertion = run_script(box, script, answer, timeout=timeout, network=network)
         if grading.verifier and undo:
             undo()

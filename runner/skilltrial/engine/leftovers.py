@@ -35,7 +35,7 @@ def find(box: Box) -> tuple[str, ...] | None:
 
 def needed(paths: Sequence[str], grading: Grading, delta: Delta) -> bool:
     """Whether the checks, or the agent's own files, which the checks may run, lead to one of the paths."""
-    scripts = (grading.verifier.tree if grading.verifier else grading.assertion_files).entries
+    scripts = grading.files.entries
     texts = [(grading.hard_assertion or "").encode(errors="replace"), *(entry.data for entry in scripts)]
     named = {match.decode() for text in texts for match in _PATH.findall(text)}
     emptied = (grading.verifier.place, grading.verifier.rewards) if grading.verifier else ()

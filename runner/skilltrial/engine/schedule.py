@@ -14,7 +14,7 @@ from skilltrial.engine.pool import Job, Pool
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.trial import Slot, Source
 from skilltrial.sandboxes.protocol import Image
-from skilltrial_core import rules, sequential
+from skilltrial_core import case_analysis, rules, sequential
 from skilltrial_core.bundle import (
     REGRESSION,
     CaseRecord,
@@ -182,15 +182,8 @@ class CaseRun:
         record = self.record()
         if rules.case_verdict(record, REGRESSION, experiment.trials) is not rules.Verdict.FAIL:
             return 0
-        pairs = rules.pairs(
-            record.confirmation or Confirmation(),
-            REGRESSION,
-            range(1, self._confirmation.length + 1 if self._confirmation else 1),
-            has_rubric=bool(record.rubric),
-            has_verifier=record.has_verifier,
-        )
         return sequential.needed(
-            [pair.outcome or rules.Outcome.ERROR for pair in pairs],
+            case_analysis.confirmation_outcomes(record, REGRESSION),
             cases=len(experiment.planned_cases),
             screen=rules.tally(record, REGRESSION, experiment.trials),
         )

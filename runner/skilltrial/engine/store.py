@@ -123,11 +123,14 @@ class Store:
         for part in ("keys", "runs", "skills"):
             claim(self.root / part)
 
+    def expired(self, age: timedelta) -> bool:
+        return age.total_seconds() > self._max_age
+
     def find(self, key: str) -> StoredRun | None:
         """The run made for these inputs, unless it has expired."""
         try:
             stored = self.by_id((self.root / "keys" / key).read_text(errors="replace"))
-            return stored if stored and _age(stored).total_seconds() <= self._max_age else None
+            return stored if stored and not self.expired(_age(stored)) else None
         except (OSError, ValueError):
             return None
 

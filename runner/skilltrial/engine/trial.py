@@ -146,7 +146,7 @@ def _grade(lab: Lab, box: Box, case: Case, run: Run, workspace: Workspace) -> Gr
             run,
             workspace.answer,
             timeout=max(lab.settings.seconds_for(case.task.timeout), case.task.timeout or 0),
-            network=network_of(lab, box, case.task),
+            network=network_of(lab.settings, box, case.task),
             undo=partial(_undo, box, case, workspace.delta),
         )
     except (SandboxLost, SandboxUnavailable):

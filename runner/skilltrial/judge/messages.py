@@ -3,6 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from skilltrial import structured_output
 from skilltrial.errors import Stopped
 from skilltrial.gateway import Gateway, Upstream
 from skilltrial.judge import prompt, reply
@@ -47,22 +48,9 @@ class MessagesJudge:
         return Ruling(votes, error, session.usage)
 
     def _ask(self, client: "anthropic.Anthropic", asked: Prompt, attempt: int) -> Vote:
-        import anthropic
-
-        create = partial(
-            client.messages.create,
-            model=self.model,
-            max_tokens=_MAX_TOKENS,
-            system=asked.system,
-            messages=[{"role": "user", "content": asked.user}],
+        message = structured_output.ask(
+            client, self.model, asked.system, asked.user, asked.schema, _MAX_TOKENS
         )
-        try:
-            message = create(output_config={"format": {"type": "json_schema", "schema": asked.schema}})
-        except (anthropic.BadRequestError, anthropic.UnprocessableEntityError) as refusal:
-            # Older models and other servers lack structured output. The instructions hold the schema too.
-            if not any(word in refusal.message.lower() for word in ("output_config", "format", "schema")):
-                raise
-            message = create()
         if (ending := getattr(message, "stop_reason", None)) != "end_turn":
             raise reply.Unreadable(f"it stopped with {ending!r:.40}")
         return reply.from_text(_text(message), asked.items)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve
 
 from skilltrial import limits
+from skilltrial.structured_output import closed
 from skilltrial_core.bundle import Choice, Vote
 
 if TYPE_CHECKING:
@@ -24,21 +25,12 @@ class Unreadable(Exception):
     """The reply is not the structured answer that was asked for."""
 
 
-def _closed(properties: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
 def schema(items: int) -> dict[str, Any]:
     """The winner comes last, after its grounds. Flags are keyed, since no API enforces a list's length."""
-    flags = _closed({str(number): {"type": "boolean"} for number in range(1, items + 1)})
+    flags = closed({str(number): {"type": "boolean"} for number in range(1, items + 1)})
     held = {"held_by_A": flags, "held_by_B": flags} if items else {}
     winner = {"type": "string", "enum": list(_CHOICES)}
-    return _closed({"reason": {"type": "string"}, **held, "winner": winner})
+    return closed({"reason": {"type": "string"}, **held, "winner": winner})
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from typing import Any
 
 from attrs import frozen
 
+from skilltrial.errors import UserError
 from skilltrial.sources import structured, text
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.MULTILINE)
 _FIELD = re.compile(r"([A-Za-z_][\w-]*):[ \t]+(\S.*)", re.DOTALL)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
+_UNCLOSED = "the front matter is never closed; end it with a --- line"
 _MOST_REPAIRED = 64_000  # characters; real front matter is a small part of this
 
 
@@ -50,11 +52,18 @@ def cut(source: str) -> Parts:
     )
 
 
+def load(parts: Parts, origin: str) -> Any:
+    """For a case's files, where a guess could change a verdict: raises `UserError`."""
+    if parts.unclosed:
+        raise UserError(f"{origin}:1: {_UNCLOSED}")
+    return structured.load_yaml(parts.head or "", origin, parts.head_line)
+
+
 def split(source: str) -> Document:
     """Never raises: what is wrong is in `warnings`."""
     parts = cut(source)
     if parts.unclosed:
-        return Document({}, parts.body, ("the front matter is never closed; end it with a --- line",), True)
+        return Document({}, parts.body, (_UNCLOSED,), True)
     if parts.head is None:
         return Document({}, parts.body)
     try:

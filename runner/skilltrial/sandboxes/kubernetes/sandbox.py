@@ -14,7 +14,7 @@ from skilltrial.sandboxes.kubernetes.cluster import Cluster
 from skilltrial.sandboxes.kubernetes.delivery import Delivery
 from skilltrial.sandboxes.kubernetes.pods import Pods
 from skilltrial.sandboxes.protocol import Box, BoxSpec, Image
-from skilltrial.sandboxes.stream import Bounds, Boxes
+from skilltrial.sandboxes.stream import DEFAULT_BOUNDS, Bounds, Boxes
 
 _JOBS = 16  # those that the cluster has no room for wait
 _LEAVE_SECONDS = 2.5
@@ -29,7 +29,7 @@ class KubernetesSandbox:
         image: str | None = None,
         say: Callable[[str], None],
         allow_open_network: bool = False,
-        bounds: Bounds = Bounds(),  # noqa: B008
+        bounds: Bounds = DEFAULT_BOUNDS,
     ) -> None:
         engine = Engine()
         self.labels = {**engine.labels, "app.kubernetes.io/name": "skilltrial"}

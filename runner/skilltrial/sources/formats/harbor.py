@@ -80,11 +80,7 @@ def _definition(site: Site, file: str) -> tuple[Table, str | None]:
     if not file.lower().endswith("task.md"):
         return {}, None
     parts = frontmatter.cut(site.text(file))
-    if parts.unclosed:
-        raise UserError(f"{file}:1: the front matter is never closed; end it with a --- line")
-    config = values.table(
-        structured.load_yaml(parts.head or "", file, parts.head_line), f"{file}: the front matter"
-    )
+    config = values.table(frontmatter.load(parts, file), f"{file}: the front matter")
     if parts.head is None and (older := site.child(parent(file), "task.toml")):
         config, _ = _definition(site, older)
     for key, usual in (("verifier", "verifier"), ("oracle", "oracle")):

@@ -80,10 +80,7 @@ def find(site: Site, folder: str) -> list[str]:
 
 def _with_front_matter(site: Site, file: str) -> tuple[dict[str, Any], str]:
     parts = frontmatter.cut(site.text(file))
-    if parts.unclosed:
-        raise UserError(f"{file}:1: the front matter is never closed; end it with a --- line")
-    data = structured.load_yaml(parts.head or "", file, parts.head_line)
-    return values.table(data, f"{file}: the front matter"), parts.body.strip()
+    return values.table(frontmatter.load(parts, file), f"{file}: the front matter"), parts.body.strip()
 
 
 def written(site: Site, file: str) -> Written:

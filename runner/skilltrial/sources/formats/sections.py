@@ -8,7 +8,7 @@ from typing import Any
 from attrs import Factory, define, frozen
 
 from skilltrial.errors import UserError
-from skilltrial.sources import frontmatter, markdown, structured, text, values
+from skilltrial.sources import frontmatter, markdown, text, values
 from skilltrial.sources.markdown import Kind, Line
 
 PROMPT, RUBRIC, EXPECTED, HARD_ASSERTION = SECTIONS = ("Prompt", "Rubric", "Expected", "Hard assertion")
@@ -64,10 +64,8 @@ def parse(source: str, origin: str) -> CaseText:
 
 
 def settings(parts: frontmatter.Parts, origin: str) -> dict[str, Any]:
-    if parts.unclosed:
-        raise UserError(f"{origin}:1: the front matter is never closed; end it with a --- line")
+    data = values.table(frontmatter.load(parts, origin), f"{origin}:1: the front matter")
     head = parts.head or ""
-    data = values.table(structured.load_yaml(head, origin, parts.head_line), f"{origin}:1: the front matter")
     found = {}
     for key, value in data.items():
         stated = re.search(rf"(?im)^[ \t]*[\"']?{re.escape(key[:100])}[\"']?[ \t]*:", head)
