@@ -127,17 +127,6 @@ def pairs(
     return tuple(map(pair, numbers))
 
 
-def collapse(
-    case: CaseRecord | Confirmation,
-    comparison: Comparison,
-    number: int,
-    *,
-    has_rubric: bool,
-    has_verifier: bool = False,
-) -> Outcome | None:
-    return pairs(case, comparison, [number], has_rubric=has_rubric, has_verifier=has_verifier)[0].outcome
-
-
 def case_pairs(case: CaseRecord, comparison: Comparison, trials: int) -> tuple[Pair, ...]:
     """Every planned pair of a case, whether or not it has a record."""
     return pairs(case, comparison, range(1, trials + 1), has_rubric=bool(case.rubric))

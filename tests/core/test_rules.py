@@ -12,7 +12,7 @@ from support.bundles import bundle, judged_case, judgement, judgements, trial, v
 
 
 def collapse(case):
-    return rules.collapse(case, EFFICACY, 1, has_rubric=bool(case.rubric))
+    return rules.case_pairs(case, EFFICACY, 1)[0].outcome
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def check(
     runnable = [(skill, case) for skill, case in examined.cases if _needs_a_box(case)]
     findings, untried = examined.findings, "--no-containers was given" if runnable else None
     if runnable and containers:
-        more, untried = _in_containers(repo, settings, runnable)
+        more, untried = _in_containers(settings, runnable)
         findings += more
     findings.sort(key=lambda finding: (finding.level is Level.ERROR, finding.skill or ""))
     errors = sum(finding.level is Level.ERROR for finding in findings)
@@ -59,7 +59,7 @@ def _needs_a_box(case: Case) -> bool:
 
 
 def _in_containers(
-    repo: Repository, settings: Settings, cases: list[tuple[Skill, Case]]
+    settings: Settings, cases: list[tuple[Skill, Case]]
 ) -> tuple[list[Finding], str | None]:
     """Also gives the reason, if no container could be had."""
     from skilltrial import sandboxes
@@ -68,7 +68,6 @@ def _in_containers(
     sandbox = sandboxes.create(
         settings.sandbox,
         image=settings.image,
-        repository=repo.root,
         say=terminal.say,
         allow_open_network=settings.allow_open_network,
     )

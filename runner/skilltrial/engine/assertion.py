@@ -57,7 +57,9 @@ def _weak_lines(assertion: str) -> Iterator[_Weak]:
         if _NOT_SIMPLE.search(text) or _LAST_IN_BLOCK.match(following[0]):
             continue
         *conditions, last = text.split("&&")
-        if not _A_BRANCH.match(last) if conditions else last.lstrip().startswith("! "):
+        chained = bool(conditions) and not _A_BRANCH.match(last)
+        negated = not conditions and last.lstrip().startswith("! ")
+        if chained or negated:
             # An indented line is in a loop, a condition or a function, where a failure may be meant.
             yield _Weak(line.end(), bool(_TEST.match(last)) and not text[0].isspace())
 

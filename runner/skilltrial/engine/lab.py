@@ -49,7 +49,6 @@ class Lab:
         self._local = Upstream(Api.MESSAGES, server.start, None, priced=False, concurrency=1)
         self._start_local = server.start
         self.gateway = stack.enter_context(closing(Gateway(settings.budget)))
-        self._prepared: set[str | None] = set()
 
     @classmethod
     @contextmanager
@@ -59,7 +58,6 @@ class Lab:
             sandbox = sandboxes.create(
                 settings.sandbox,
                 image=settings.image,
-                repository=repo.root if repo else None,
                 say=terminal.say,
                 allow_open_network=settings.allow_open_network,
             )
@@ -70,9 +68,7 @@ class Lab:
         """Before the first box. A run that reuses every trial never needs it."""
         judged_in_a_box = self.choice.judge and self.choice.judge.subscription
         for runtime in {self.agent.runtime, "claude-code" if judged_in_a_box else self.agent.runtime}:
-            if runtime not in self._prepared:
-                self.sandbox.prepare(runtime)
-                self._prepared.add(runtime)
+            self.sandbox.prepare(runtime)
         if any(access.local for access in self.choice.accesses):
             self._start_local()  # now, so that a model that cannot be had costs no trial
 

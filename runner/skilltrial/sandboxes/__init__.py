@@ -3,7 +3,6 @@
 import importlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skilltrial.errors import UserError
@@ -23,7 +22,6 @@ def create(
     name: str,
     *,
     image: str | None = None,
-    repository: Path | None = None,
     say: Callable[[str], None],
     allow_open_network: bool = False,
 ) -> "Sandbox":
@@ -31,5 +29,5 @@ def create(
     if name not in _SANDBOXES:
         raise UserError(f"there is no sandbox called {name!r}; choose one of {', '.join(NAMES)}")
     kind: Callable[..., Sandbox] = getattr(importlib.import_module(f"{__name__}.{name}"), _SANDBOXES[name])
-    options = {"image": image, "repository": repository, "say": say, "allow_open_network": allow_open_network}
+    options = {"image": image, "say": say, "allow_open_network": allow_open_network}
     return kind(**{key: value for key, value in options.items() if key in inspect.signature(kind).parameters})

@@ -2,7 +2,8 @@ import pytest
 
 from skilltrial.case import ANY_HOST
 from skilltrial.errors import UserError
-from skilltrial.sources import harbor
+from skilltrial.sources import cases
+from skilltrial.sources.formats import harbor
 from support.repos import skill_md
 from support.sources import contents, load, look, mounted
 
@@ -19,7 +20,7 @@ def task(repo, changes=None, folder="t"):
     repo.write(
         {f"{folder}/{path}": data for path, data in (TASK | (changes or {})).items() if data is not None}
     )
-    return harbor.load_task(repo.root / folder)
+    return cases.from_folder(repo.root / folder, (harbor,))[0]
 
 
 def test_a_task_brings_its_image_timeouts_tests_and_solution(repo):
