@@ -130,7 +130,8 @@ def evaluate(
     pairs, planned = sum(len(task.pairs) for task in tasks), bundle.trials * len(bundle.planned_cases)
     success = intervals.success_delta(successes(tasks))
     runs = sorted(trial.run.id for case in bundle.cases for trial in case.trials if trial.run)
-    counted = sum(map(len, tokens(tasks)))
+    used = tokens(tasks)
+    counted = sum(map(len, used))
     notes = [f"Tokens are known for only {counted} of the {pairs} pairs."] if 0 < counted < pairs else []
     return Evaluation(
         id=hashlib.sha256(json.dumps([suite.digest, runs]).encode()).hexdigest(),
@@ -155,8 +156,8 @@ def evaluate(
         complete=0 < pairs == planned,
         partial=bundle.partial,
         stopped=bundle.stopped,
-        token_delta_percent=intervals.token_change(tokens(tasks)),
-        token_delta_interval=intervals.token_delta(tokens(tasks)),
+        token_delta_percent=intervals.token_change(used),
+        token_delta_interval=intervals.token_delta(used),
         success_delta_points=success.estimate if success else None,
         success_delta_interval=success,
         tier_reason="it has not been checked against a baseline",

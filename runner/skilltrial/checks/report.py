@@ -58,9 +58,7 @@ def _needs_a_box(case: Case) -> bool:
     return bool(grading.verifier or (grading.solution and grading.hard_assertion))
 
 
-def _in_containers(
-    settings: Settings, cases: list[tuple[Skill, Case]]
-) -> tuple[list[Finding], str | None]:
+def _in_containers(settings: Settings, cases: list[tuple[Skill, Case]]) -> tuple[list[Finding], str | None]:
     """Also gives the reason, if no container could be had."""
     from skilltrial import sandboxes
     from skilltrial.checks import verifiers

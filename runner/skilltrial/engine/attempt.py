@@ -28,8 +28,8 @@ def open_box(
     lab: Lab, task: Task, image: Image, skill: SkillFiles | None, *, force: bool = True
 ) -> Iterator[Box]:
     """A box with the fixture in, once it is this trial's turn. It starts while other agents still run."""
-    mounts = [lab.agent.install(companion, force=False) for companion in task.companions]
-    mounts += [lab.agent.install(skill, force=force)] if skill else []
+    mounts = [lab.install(companion, force=False) for companion in task.companions]
+    mounts += [lab.install(skill, force=force)] if skill else []
     lifetime = 6 * lab.settings.seconds_for(task.timeout) + _WAITING
     with lab.sandbox.open(
         BoxSpec(image, task.environment, tuple(mounts), lab.agent.runtime, lifetime)
@@ -69,7 +69,7 @@ def attempt(
         access = lab.choice.agent
         assignment = Assignment(
             task,
-            lab.agent.install(skill, force=force) if skill else None,
+            lab.install(skill, force=force) if skill else None,
             number,
             access.model if access else None,
             lambda: 0 if until() else allowed - seconds_used(),

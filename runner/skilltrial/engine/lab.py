@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from skilltrial import __version__, agents, interrupts, local, models, paths, sandboxes, terminal
 from skilltrial.case import Environment
@@ -42,6 +42,8 @@ class Lab:
         self.variables = _passed_variables(settings.agent_env, choice)
         self._small = bool(choice.agent and choice.agent.local)
         self.agent = agents.create(choice.agent_name, command=settings.agent_command, small=self._small)
+        # Kept, since a rewritten skill is a new tree, and mounting one means hashing all of it.
+        self.install = lru_cache(maxsize=8)(self.agent.install)
         room = sandbox.jobs()
         self.jobs = settings.jobs or (min(room, _LOCAL_JOBS) if self._small else room)
         self.slots = threading.Semaphore(self.jobs)  # held by a trial from its agent's start to its grade
