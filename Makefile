@@ -14,7 +14,7 @@ LOCAL := $(if $(KEY),$(findstring local,$(NAMED))$(findstring SmolLM,$(NAMED))$(
 RUNNER := $(VENV)/.has-base $(CLOUDS) $(if $(LOCAL),$(VENV)/.has-local) $(if $(findstring kubernetes,$(ARGS)),$(VENV)/.has-kubernetes)
 DEV := $(VENV)/.has-dev
 
-.PHONY: help bench bench-all test lint simulate perf chaos cluster cluster-down test-cluster test-engine perf-engine
+.PHONY: help bench bench-all test lint simulate perf perf-local chaos cluster cluster-down test-cluster test-engine perf-engine
 .NOTPARALLEL:
 
 help:
@@ -23,6 +23,7 @@ help:
 	@echo 'make test               the tests; make lint for ruff, mypy and the import rules'
 	@echo 'make simulate           how often the verdicts are wrong'
 	@echo 'make perf               what the harness costs, beside a bare Docker loop and Harbor'
+	@echo 'make perf-local         how fast the local models read and write, on each runtime'
 	@echo 'make chaos              200 trials with failing model calls and a killed runner'
 	@echo 'make test-cluster       the Kubernetes tests, on the cluster of make cluster'
 	@echo 'make test-engine        the container tests on Engine 26, as root; make perf-engine times Inspect on it'
@@ -48,6 +49,9 @@ simulate: $(DEV)
 
 perf: $(DEV)
 	@PYTHONPATH=tests $(BIN)/python -m perf.overhead $(ARGS)
+
+perf-local: $(DEV)
+	@PYTHONPATH=tests $(BIN)/python -m perf.local_speed $(ARGS)
 
 chaos: $(DEV)
 	@PYTHONPATH=tests $(BIN)/python -m perf.chaos $(ARGS)

@@ -93,7 +93,8 @@ def test_the_server_gets_no_key_or_setting_of_the_host(machine, monkeypatch):
     assert "made-up" not in machine.starts()[0]["env"].values()
 
 
-def test_the_cached_server_is_used_when_the_path_has_none(machine):
+def test_the_cached_server_is_used_when_there_is_no_other(machine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
     pins.server(machine.cache).symlink_to(machine.program.rename(machine.cache / "program"))
     machine.model.start()
     assert machine.said == [f"Starting {local.MODEL}"]

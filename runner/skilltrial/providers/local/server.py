@@ -3,8 +3,6 @@
 import http.client
 import json
 import os
-import platform
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,10 +14,9 @@ from pathlib import Path
 
 from skilltrial import paths
 from skilltrial.errors import Stopped, UserError
-from skilltrial.limits import MB
-from skilltrial.providers.local import pins
+from skilltrial.providers.local import pins, runtimes
+from skilltrial.providers.local.runtimes import HOST, Runtime
 
-_HOST = "127.0.0.1"
 _START_SECONDS = 180.0
 # Of the host's variables, the server gets these alone.
 _SERVER_VARIABLES = ("PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
@@ -31,8 +28,13 @@ _NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "REQ
 class LocalModel:
     """Safe to call from many threads. `close` also cuts short a `start` that is under way."""
 
-    def __init__(self, say: Callable[[str], None], model: pins.Model = pins.DEFAULT) -> None:
-        self._say, self._model = say, model
+    def __init__(
+        self,
+        say: Callable[[str], None],
+        model: pins.Model = pins.DEFAULT,
+        choose: Callable[[Path], Runtime] = runtimes.choose,
+    ) -> None:
+        self._say, self._model, self._choose = say, model, choose
         self._starting = threading.Lock()
         self._spawning = threading.Lock()
         self._closed = False
@@ -59,10 +61,9 @@ class LocalModel:
         self._closed = True
         self._end()
 
-    def _install(self) -> tuple[Path, Path]:
+    def _install(self) -> tuple[Runtime, Path]:
         folder = paths.cache().absolute() / "local"
-        own = shutil.which("llama-server")
-        server, weights = Path(own) if own else pins.server(folder), self._model.weights(folder)
+        server, weights = self._choose(folder).program, self._model.weights(folder)
         if missing := [
             part for part, path in (("server", server), ("weights", weights)) if not path.exists()
         ]:
@@ -78,20 +79,20 @@ class LocalModel:
             if process.wait():
                 raise UserError(f"the local model could not be set up: {self._cause(process)}")
             self._end()
-        return server.resolve(), weights
+        return self._choose(folder), weights
 
-    def _serve(self, server: Path, weights: Path) -> str:
+    def _serve(self, runtime: Runtime, weights: Path) -> str:
         self._say(f"Starting {self._model.name}")
         self._log.clear()
-        port = _free_port()
-        process = self._spawn([str(server), *_arguments(self._model, weights, port)], _server_variables())
+        port, server = _free_port(), runtime.name
+        process = self._spawn(runtime.command(self._model, weights, port), _server_variables())
         reader = threading.Thread(target=self._follow, args=(process,), daemon=True)
         reader.start()
         deadline = time.monotonic() + _START_SECONDS
         while process.poll() is None:
             status = _ask(port)
             if status == 200:
-                self._outcome = f"http://{_HOST}:{port}"
+                self._outcome = f"http://{HOST}:{port}"
                 return self._outcome
             if status not in (None, 503):  # 503 while it loads
                 raise UserError(
@@ -151,35 +152,6 @@ def _lines(process: subprocess.Popen[bytes]) -> Iterator[str]:
         yield from (line.decode(errors="replace").rstrip() for line in output if line.strip())
 
 
-def _arguments(model: pins.Model, weights: Path, port: int) -> list[str]:
-    options = {
-        "model": weights,
-        "alias": model.name,
-        "host": _HOST,
-        "port": port,
-        "threads": _threads(),
-        "ctx-size": model.context,
-        # One call at a time. The prompts of other cases and arms wait in RAM, so each is read only once.
-        "parallel": 1,
-        "cache-ram": pins.PROMPT_CACHE_BYTES // MB,
-        "slot-prompt-similarity": 0,  # else a prompt is overwritten, unsaved, by one that starts alike
-        **pins.SAMPLING,
-    }
-    if model.template:
-        options["chat-template-file"] = Path(__file__).with_name(model.template)
-    if platform.machine() == "x86_64":
-        # conda-forge builds without AVX. There, the default attention over 16-bit values writes a reply
-        # to a prompt of a thousand tokens at less than half this speed.
-        options |= {"flash-attn": "off", "cache-type-k": "q8_0", "cache-type-v": "f32", "ubatch-size": 256}
-    return [word for name, value in options.items() for word in (f"--{name}", str(value))]
-
-
-def _threads() -> int:
-    """Every core of a small machine; on a large one, a model of this size gains nothing past eight."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores if cores <= 4 else min(8, max(4, cores // 2))
-
-
 def _server_variables() -> dict[str, str]:
     # As variables, since a build that does not know one passes over it, where it would refuse a flag.
     closed = dict.fromkeys(("LLAMA_ARG_UI", "LLAMA_ARG_WEBUI", "LLAMA_ARG_ENDPOINT_SLOTS"), "0")
@@ -197,14 +169,14 @@ def _install_variables() -> dict[str, str]:
 
 
 def _free_port() -> int:
-    with socket.create_server((_HOST, 0)) as listener:
+    with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])
 
 
 def _ask(port: int) -> int | None:
     """The status of a Messages call that costs no inference, or None if nothing answers."""
     body = json.dumps({"model": "local", "messages": [{"role": "user", "content": "Ready?"}]})
-    connection = http.client.HTTPConnection(_HOST, port, timeout=5)
+    connection = http.client.HTTPConnection(HOST, port, timeout=5)
     try:
         connection.request("POST", "/v1/messages/count_tokens", body, {"content-type": "application/json"})
         return connection.getresponse().status
