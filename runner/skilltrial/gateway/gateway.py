@@ -55,14 +55,17 @@ class Gateway:
             raise UserError(f"--budget: no price is known for the model {model}; run it without a budget")
         with self._lock:
             if upstream not in self._routes:
-                self._routes[upstream] = Route(
-                    upstream, Wire(upstream), Pace(upstream.concurrency, self._patience), self._patience
-                )
+                self._routes[upstream] = Route(upstream, Wire(upstream), self._pace(upstream), self._patience)
             session = Session(
                 self._allowance, self._routes[upstream], model, observe, self._forget, _TAB.get()
             )
             self._sessions.add(session)
         return session
+
+    def _pace(self, upstream: Upstream) -> Pace:
+        """Servers on this machine take turns: side by side, each would starve the other of its cores."""
+        sharing = (route.pace for other, route in self._routes.items() if other.concurrency)
+        return (upstream.concurrency and next(sharing, None)) or Pace(upstream.concurrency, self._patience)
 
     def _forget(self, session: Session) -> None:
         with self._lock:

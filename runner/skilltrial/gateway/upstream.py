@@ -29,7 +29,7 @@ class Upstream:
     credential: str | None = field(repr=False, converter=_trimmed)
     bearer: bool = False
     priced: bool = True
-    concurrency: int | None = None
+    concurrency: int | None = None  # of a server on this machine, and for all such servers together
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # the user's own, in lower case
     other_secrets: tuple[str, ...] = field(default=(), repr=False)
     carrier: Carrier | None = None

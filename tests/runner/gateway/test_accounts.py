@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from attrs import evolve
 
 from skilltrial.errors import UserError
 from skilltrial.gateway import Gateway, Upstream, ledger, prices
@@ -163,14 +164,16 @@ def test_a_budget_on_an_unpriced_model_is_refused(model, priced):
         Gateway(1).session(Upstream("messages", "http://unused.invalid", None, priced=priced), model)
 
 
-def test_calls_beyond_the_upstreams_concurrency_queue_and_that_counts_as_waited():
+@pytest.mark.parametrize("credential", [None, "that of another server on this machine"])
+def test_calls_beyond_the_concurrency_queue_and_that_counts_as_waited(credential):
     go_on = threading.Event()
     server = ModelServer(lambda request: go_on.wait(30) and "Done.")
     with rig(server, concurrency=1) as r, ThreadPoolExecutor() as pool:
         first = pool.submit(r.post)
         until(lambda: server.requests)
         waited = r.session.waited
-        with r.gateway.session(r.upstream, MODEL) as other, listening(other.serve) as url:
+        upstream = evolve(r.upstream, credential=credential) if credential else r.upstream
+        with r.gateway.session(upstream, MODEL) as other, listening(other.serve) as url:
             queued = [pool.submit(post, url, message()) for _ in range(2)]
             until(lambda: other.waited > 0.2)
             assert (len(server.requests), r.session.waited) == (1, waited)

@@ -42,6 +42,13 @@ def test_the_library_serves_wherever_it_can_run(cache, monkeypatch, machine, pro
     assert runtimes.choose(cache).name.endswith(wanted)
 
 
+def test_a_linux_without_openmp_gets_the_build_that_brings_its_own(cache, monkeypatch):
+    (cache / "cpuinfo").write_text(MODERN)
+    monkeypatch.setattr(runtimes, "_CPU_INFO", cache / "cpuinfo")
+    monkeypatch.setattr(runtimes, "_OPENMP", "libabsent.so.1")
+    assert runtimes.choose(cache).program == pins.server(cache)
+
+
 def write_random_model(folder, target):
     """One layer, and a token for each byte, in the letters that byte-level BPE writes them with."""
     plain = [*range(33, 127), *range(161, 173), *range(174, 256)]

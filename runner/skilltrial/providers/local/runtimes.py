@@ -1,5 +1,6 @@
 """Which build of llama.cpp serves a model on this machine, and with what options."""
 
+import ctypes
 import os
 import platform
 import shutil
@@ -15,6 +16,7 @@ from skilltrial.providers.local import pins
 
 HOST = "127.0.0.1"
 _CPU_INFO = Path("/proc/cpuinfo")
+_OPENMP = "libgomp.so.1"  # the library's Linux wheels leave it to the system, and slim ones lack it
 # The library's x86 build dies on a processor that lacks one of these, as some virtual ones do.
 _INSTRUCTIONS = {"avx2", "fma", "f16c", "bmi2"}
 # On x86, flash attention writes a reply a third slower, and with no AVX so do 16-bit values.
@@ -71,9 +73,13 @@ def portable(folder: Path) -> Runtime:
 def _library_runs() -> bool:
     if find_spec("xllamacpp") is None:
         return False
-    if not _is_x86() or not _CPU_INFO.exists():
+    if not _CPU_INFO.exists():  # a Mac
         return True
-    return _INSTRUCTIONS.issubset(_CPU_INFO.read_text().split())
+    try:
+        ctypes.CDLL(_OPENMP)
+    except OSError:
+        return False
+    return not _is_x86() or _INSTRUCTIONS.issubset(_CPU_INFO.read_text().split())
 
 
 def _is_x86() -> bool:

@@ -155,7 +155,9 @@ def _lines(process: subprocess.Popen[bytes]) -> Iterator[str]:
 def _server_variables() -> dict[str, str]:
     # As variables, since a build that does not know one passes over it, where it would refuse a flag.
     closed = dict.fromkeys(("LLAMA_ARG_UI", "LLAMA_ARG_WEBUI", "LLAMA_ARG_ENDPOINT_SLOTS"), "0")
-    return {name: os.environ[name] for name in _SERVER_VARIABLES if name in os.environ} | closed
+    # OpenMP's threads spin long for each other, and so nearly halt while a container has one of the cores.
+    yielding = {"GOMP_SPINCOUNT": "1000"}
+    return {name: os.environ[name] for name in _SERVER_VARIABLES if name in os.environ} | closed | yielding
 
 
 def _install_variables() -> dict[str, str]:
