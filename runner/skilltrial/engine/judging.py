@@ -1,7 +1,7 @@
 """One pair's judgement: taken from the store, or asked of the judge."""
 
 import hashlib
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from attrs import evolve, frozen
 
@@ -69,8 +69,8 @@ class Hearing:
         store = self.services.store
         ruling = evolve(self.judge.compare(self._question()), doubt=doubt)
         if any(view.pictures for side in self.views for view in side) and not self.judge.takes_pictures:
-            _say_once(
-                self.services, f"The judge, {self.judge.model}, takes no pictures: it reads the text alone."
+            self.services.warn_once(
+                f"The judge, {self.judge.model}, takes no pictures: it reads the text alone."
             )
         settings = self.services.settings
         unrecorded = settings.agent_command and settings.agent in (None, agents.COMMAND)
@@ -122,8 +122,3 @@ class Hearing:
             ruling.unseen,
             ruling.doubt,
         )
-
-
-@lru_cache(maxsize=1)
-def _say_once(services: Services, warning: str) -> None:
-    services.reporter.warn(warning)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 
 from attrs import evolve
 
@@ -52,6 +52,7 @@ class Services:
         self.settings = settings
         self.store = store
         self.reporter = reporter
+        self.warn_once = cache(reporter.warn)
         self.host_files: dict[str, Mapping[str, HostFile]] = {}  # by a digest of the texts that name them
         self.judge_access = judge_access
         self.screening = Screening(store, reporter.warn, settings.fresh)

@@ -44,7 +44,7 @@ class ClaudeCliJudge:
 
     def compare(self, question: Question) -> Ruling:
         prompts = prompt.build(question, pictures=self.takes_pictures)
-        spec = BoxSpec(self._sandbox.image(Environment()), Environment(), (), self.runtime, _LIFETIME)
+        spec = empty_box(self._sandbox)
         votes: tuple[Vote, ...] = ()
         error = None
         with self._gateway.session(self._upstream, self.model) as session:
@@ -68,20 +68,7 @@ class ClaudeCliJudge:
     def _ask(
         self, box: Box, session: Session, variables: dict[str, str], asked: Prompt, attempt: int
     ) -> Vote:
-        deadline = _clock(session) + _SECONDS
-        command = Command(
-            [
-                box.runtime(),
-                *claude_code.HEADLESS,
-                *OPTIONS,
-                f"--model={self.model}",
-                f"--system-prompt={asked.system}",
-                f"--json-schema={json.dumps(asked.schema)}",
-            ],
-            lambda: deadline - _clock(session),
-            _message(asked),
-            variables,
-        )
+        command = one_question(box, session, variables, asked.system, asked.schema, _message(asked))
         result: Event = {}
 
         def read(turn: headless.Turn, transcript: Transcript, event: Event) -> None:
@@ -100,6 +87,30 @@ class ClaudeCliJudge:
         ):
             raise reply.Unreadable("it never took the form that was asked for")
         raise _Failed(turn.error or f"{claude_code.WHO} ran {turn.ending}")
+
+
+def empty_box(sandbox: Sandbox) -> BoxSpec:
+    return BoxSpec(sandbox.image(Environment()), Environment(), (), claude_code.RUNTIME, _LIFETIME)
+
+
+def one_question(
+    box: Box, session: Session, variables: dict[str, str], system: str, schema: object, message: bytes
+) -> Command:
+    """The CLI with no tools, for one reply that fits the schema."""
+    deadline = _clock(session) + _SECONDS
+    return Command(
+        [
+            box.runtime(),
+            *claude_code.HEADLESS,
+            *OPTIONS,
+            f"--model={session.model}",
+            f"--system-prompt={system}",
+            f"--json-schema={json.dumps(schema)}",
+        ],
+        lambda: deadline - _clock(session),
+        message,
+        variables,
+    )
 
 
 def _message(asked: Prompt) -> bytes:

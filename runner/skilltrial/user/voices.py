@@ -1,17 +1,14 @@
 """The ways to the simulated user's model. Each takes a system prompt and a message, and gives the reply."""
 
-import json
-import time
 from collections.abc import Callable
 
 from skilltrial.agents import claude_code, claude_events, headless
 from skilltrial.agents.transcript import Transcript
-from skilltrial.case import Environment
 from skilltrial.errors import SandboxError
 from skilltrial.gateway import Session
 from skilltrial.judge import claude_cli, messages
 from skilltrial.providers import structured_output
-from skilltrial.sandboxes.protocol import BoxSpec, Command, Sandbox
+from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.user import prompt
 from skilltrial_core.records.bundle import Ending
 
@@ -19,8 +16,6 @@ Voice = Callable[[str, str], str]
 
 _MAX_TOKENS = 4000  # with room for models that always think first
 _SMALL_MAX_TOKENS = 80
-_CLI_SECONDS = 300  # for one reply, not counting the gateway's queueing and back-off
-_LIFETIME = 3600
 
 
 class Silent(Exception):
@@ -54,20 +49,10 @@ def by_api(session: Session, system: str, message: str, *, small: bool) -> str:
 def by_cli(sandbox: Sandbox, session: Session, system: str, message: str) -> str:
     """For a subscription's token. It has a box of its own, since the agent could read its arguments."""
     try:
-        spec = BoxSpec(sandbox.image(Environment()), Environment(), (), claude_code.RUNTIME, _LIFETIME)
-        with sandbox.open(spec) as box:
-            deadline = time.monotonic() - session.waited + _CLI_SECONDS
-            command = Command(
-                [
-                    *(box.runtime(), *claude_code.HEADLESS, *claude_cli.OPTIONS),
-                    f"--model={session.model}",
-                    f"--system-prompt={system}",
-                    f"--json-schema={json.dumps(prompt.SCHEMA)}",
-                ],
-                lambda: deadline - time.monotonic() + session.waited,
-                claude_code.message(message),
-                claude_code.variables(box, session, subscription=True),
-            )
+        with sandbox.open(claude_cli.empty_box(sandbox)) as box:
+            variables = claude_code.variables(box, session, subscription=True)
+            asked = claude_code.message(message)
+            command = claude_cli.one_question(box, session, variables, system, prompt.SCHEMA, asked)
             turn = headless.run_turn(box, command, claude_events.read, Transcript(), claude_code.WHO)
     except SandboxError as failed:
         raise Silent(str(failed)) from None
