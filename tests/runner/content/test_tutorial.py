@@ -16,7 +16,7 @@ AUTHOR = {"NAME": "test", "EMAIL": "test@example.invalid"}
 
 
 def respond(request):
-    kind, ticket = re.search(r"Ticket: (\w+) (PAY-481|APP-92)", request.text).groups()
+    kind, ticket = re.search(r"Ticket: (\w+) (PAY-481|APP-92|SDK-305)", request.text).groups()
     return f"Branch: {kind}/{ticket}" if "type/TICKET" in request.text else f"Branch: {kind}/{ticket}-title"
 
 
