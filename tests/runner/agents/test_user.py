@@ -1,9 +1,12 @@
 """A simulated user, from `case.md` to the results, with every kind of agent."""
 
 import json
+import shlex
+from pathlib import Path
 
 import pytest
 
+import support
 from skilltrial.case import Case, Grading, Task, User
 from skilltrial.errors import UserError
 from skilltrial.sources.formats import sections
@@ -226,3 +229,14 @@ def test_a_case_without_a_user_keeps_its_digest():
     assert (
         Case("a", "a", task, grading).digest == before != Case("a", "a", task, grading, user=User("x")).digest
     )
+
+
+def test_an_acp_agent_is_answered_within_its_conversation(repo):
+    def agent(request):
+        return "I saw the mill." if "The mill pond." in request.text else "Which pond?"
+
+    program = shlex.join(["python3", str(Path(support.__file__).with_name("acp_agent.py")), ""])
+    with ModelServer(with_user(agent), key=KEY) as server:
+        run(repo, server, "--agent", "acp", "--agent-command", program, *WORKTREE)
+    assert said_by_the_user(repo) == [PROMPT, "The mill pond."]
+    assert run_of(repo)["answer"] == "I saw the mill."

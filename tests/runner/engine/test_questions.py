@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from skilltrial_core.records.bundle import Tokens
-from support.model_server import Call, ModelServer, Reply, turns
+from support.model_server import Call, ModelServer, Reply, judging, turns
 from support.pages import Page
 from support.repos import Repo, skill_md
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files
@@ -91,6 +91,16 @@ def test_blame_finds_the_hunk_and_sees_the_case_mended(tmp_path):
     ]
     assert (answer["conclusion"], answer["mended"]["ties"]) == ("found", 5)
     assert "+poison" in page(repo, "blame").shown
+
+
+def test_blame_follows_the_judge_where_there_is_no_verifier(tmp_path):
+    repo = edited(tmp_path)
+    (repo.root / "tests/skills/hello/greet/verifier/verify.sh").unlink()
+    repo.write(case_files(verifier=None, rubric="Is good."))
+    with ModelServer(judging(lambda result: "good" in result)) as server:
+        answer = ask(repo, "blame", READER, env=keyed(server))
+    assert [hunk["guilty"] for hunk in answer["hunks"]] == [False, True, False, False]
+    assert (answer["conclusion"], answer["inquiry"]["spent"]["judgements"] > 5) == ("found", True)
 
 
 def test_one_budget_serves_all_rounds_and_nothing_is_blamed_on_too_little(tmp_path):
