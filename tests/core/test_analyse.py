@@ -2,7 +2,7 @@ import pytest
 from attrs import evolve
 
 from skilltrial_core.analysis.analyse import analyse
-from skilltrial_core.records.bundle import EFFICACY, Setup, Tokens, Usage
+from skilltrial_core.records.bundle import EFFICACY, Arm, Setup, Tokens, Usage
 from skilltrial_core.records.results import Held, TokenCounts
 from skilltrial_core.rules import gate
 from support.bundles import bundle, confirmation, judged_case, judgement, trial, verified_case
@@ -120,6 +120,21 @@ def test_notices_name_what_weakens_the_result():
     assert set(notices) == {"stopped", "local model", "position bias", "worktree", "grants"}
     assert "about tiny" in notices["local model"]
     assert "ANTHROPIC_API_KEY" in notices["local model"]
+
+
+@pytest.mark.parametrize(
+    ("local", "said"),
+    [
+        (("first", "second"), "This result is about first and second, small open models run"),
+        (("second",), "What is found on second, a small open model run"),
+        (("judge",), "The judge, judge, is a small open model"),
+    ],
+)
+def test_only_local_models_are_called_so(local, said):
+    setup = Setup("builtin", model="first", judge="judge", local_model=True, local_models=local)
+    arms = Arm("new", "digest"), Arm("none", agent="builtin", model="second")
+    notices = results_of(judged_case(efficacy="WWWWW"), setup=setup, arms=arms).notices
+    assert next(one.text for one in notices if one.kind == "local model").startswith(said)
 
 
 def regressed(fresh):

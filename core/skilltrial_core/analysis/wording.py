@@ -81,6 +81,25 @@ def notices(bundle: Bundle, judging: Judging) -> tuple[Notice, ...]:
     return tuple(Notice(kind, text) for kind, text in _notices(bundle, judging))
 
 
+def _about_local_models(bundle: Bundle) -> str:
+    setup = bundle.setup
+    local = setup.local_models or (setup.model or setup.judge,)
+    solvers = [model for model in local if model in (setup.model, *(arm.model for arm in bundle.arms))]
+    if not solvers:
+        return (
+            f"The judge, {setup.judge}, is a small open model run locally, and may miss what a stronger one "
+            "would see. --judge-model names another."
+        )
+    named = " and ".join(map(str, solvers))
+    kind = "small open models" if solvers[1:] else "a small open model"
+    if any(arm.model and arm.model not in local for arm in bundle.arms) or setup.model not in local:
+        return f"What is found on {named}, {kind} run locally, says little about any other."
+    return (
+        f"This result is about {named}, {kind} run locally, and says little about any other. "
+        "To use Claude instead, set ANTHROPIC_API_KEY and run again."
+    )
+
+
 def _notices(bundle: Bundle, judging: Judging) -> Iterator[tuple[str, str]]:
     setup = bundle.setup
     if bundle.stopped:
@@ -93,11 +112,7 @@ def _notices(bundle: Bundle, judging: Judging) -> Iterator[tuple[str, str]]:
     if unanswered := talks.notice(bundle):
         yield "user", unanswered
     if setup.local_model:
-        yield (
-            "local model",
-            f"This result is about {setup.model or setup.judge}, a small open model run locally, and says "
-            "little about any other. To use Claude instead, set ANTHROPIC_API_KEY and run again.",
-        )
+        yield "local model", _about_local_models(bundle)
     doubts = (one.doubt for case in bundle.cases for one in case.judgements if one.doubt)
     yield from (("judge", text) for text in dict.fromkeys(doubts))
     if judging.by_position * 2 > judging.pairs:

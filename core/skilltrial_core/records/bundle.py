@@ -337,6 +337,7 @@ class Setup:
     base_ref: str | None = None
     tool_version: str | None = None
     isolated: bool | None = None  # whether the sandbox kept the agent from the host; see `is_isolated`
+    local_models: tuple[str, ...] = ()  # which of the agents' and the judge's; earlier releases do not say
 
     @property
     def solver(self) -> Solver:

@@ -59,6 +59,8 @@ def _join(shards: Sequence[Bundle]) -> Bundle:
             values = [value for value in values if value is not None] or [None]
         if name == "local_model":
             values = [any(values)]
+        if name == "local_models":
+            values = [tuple(dict.fromkeys(model for models in values for model in models))]
         if name == "base_ref":  # one commit may go by several names
             values = values[:1]
         _agreed(name, values)

@@ -185,6 +185,11 @@ def _solvers(document: Comparisons) -> Sheet:
     tables = [table("With the skill against without", "on", named)]
     tables += [table("One with the skill against another without", "pairing", across)] if across else []
     remarks = _troubles(named)
+    if any(one.success_delta_points for _, one in named):
+        remarks.append(
+            "A finding is about these cases. In brackets is the lift to expect on others like them, at 95%; "
+            "more cases narrow it."
+        )
     if any(one.finding is Finding.NO_DIFFERENCE for _, one in named + across):
         remarks.append(
             "No difference means that none was seen, not that the two match. More --trials see more."

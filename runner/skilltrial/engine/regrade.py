@@ -110,8 +110,10 @@ class EarlierTrials:
         """Only the judge is today's."""
         bundle, access = self.bundle, self.services.judge_access
         judge = access.model if access else None
-        local = any(map(providers.is_local, [judge, bundle.setup.model, *(arm.model for arm in bundle.arms)]))
-        return Origin(evolve(bundle.setup, judge=judge, local_model=local), bundle.arms)
+        models = dict.fromkeys([bundle.setup.model, *(arm.model for arm in bundle.arms), judge])
+        local = tuple(model for model in models if model and providers.is_local(model))
+        setup = evolve(bundle.setup, judge=judge, local_model=bool(local), local_models=local)
+        return Origin(setup, bundle.arms)
 
     def recall(self, slot: Slot) -> Trial | None:
         trial = self._earlier(slot)

@@ -42,13 +42,15 @@ class Trials:
         services, base = self.services, experiment.base
         performers = [services.performer(arm) for arm in experiment.arms]
         judge = services.judge_access if experiment.needs_judge else None
-        first = performers[0]
+        first, accesses = performers[0], [*(one.access for one in performers), judge]
+        local = tuple(dict.fromkeys(one.model for one in accesses if one and one.local))
         setup = Setup(
             agent=first.agent.name,
             agent_version=first.agent.version,
             model=first.model,
             judge=judge.model if judge else None,
-            local_model=any(one.local for one in performers) or bool(judge and judge.local),
+            local_model=bool(local),
+            local_models=local,
             sandbox=services.sandbox.name,
             isolated=sandboxes.traits(services.sandbox.name).isolated,
             image=services.image_name,
