@@ -28,6 +28,13 @@ def with_tokens(case, **by_arm):
     return evolve(case, trials=tuple(trial(one.arm, one.number, usage=usage) for one, usage in used))
 
 
+@pytest.mark.parametrize(
+    ("previous", "advice"), [("FPPFP", "as `previous` shows"), ("FFFFF", "easier cases")]
+)
+def test_cases_that_the_previous_version_passes_are_not_called_too_hard(previous, advice):
+    assert advice in results_of(verified_case(new="FFFFF", previous=previous)).badges["efficacy"].advice
+
+
 def test_a_skill_that_helps_where_it_can_is_found_better_beside_its_red_badge():
     easy = [verified_case(f"easy{number}", none="PPPPP") for number in range(6)]
     hard = verified_case("hard", new="FFFFF")

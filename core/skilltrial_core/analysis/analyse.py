@@ -104,6 +104,9 @@ def _badge(
         pooled = pooling.conclude(bundle, comparison, worse=found.finding is Finding.WORSE)
     cut_short = pooled is not None and pooled.decision is Decision.CUT_SHORT and not pooled.tally.errors
     untested = cut_short and len(bundle.pooled) > 1 and not bundle.stopped
+    passing = [
+        arm for arm in arms if arms[arm].success_rate and arm not in (comparison.subject, comparison.baseline)
+    ]
     luck = chance.identical(rule, tallies, bundle.trials)
     return Badge(
         verdict=verdict,
@@ -126,7 +129,7 @@ def _badge(
         finding=found.finding,
         finding_text=finding_words.sentence(comparison, found, total, tokens_here),
         reason=finding_words.reason(found),
-        advice=finding_words.advice(found, total, untested=untested),
+        advice=finding_words.advice(found, total, untested=untested, passing=passing),
         these_cases=these,
         cases_like_these=intervals.like_these(tallies, these),
         floor=floor,

@@ -108,8 +108,12 @@ def _cause(found: Found) -> str:
     return _CAUSES[found.cause][0].format(pairs=plural(found.count, "pair")) if found.cause else ""
 
 
-def advice(found: Found, tally: Tally, *, untested: bool) -> str | None:
-    """`untested` says that shards left losses which none of them had cause to test."""
+def advice(found: Found, tally: Tally, *, untested: bool, passing: Sequence[str]) -> str | None:
+    """`untested`: shards left losses that none had cause to test. `passing`: the arms that ever succeeded."""
+    if found.cause is Cause.ALL_FAILED and passing:
+        return (
+            f"The cases can be passed, as `{passing[0]}` shows. Read a failed trial with `skilltrial show`."
+        )
     if found.cause:
         return _CAUSES[found.cause][1]
     if untested:
