@@ -38,7 +38,7 @@ PAIRS = (
     ),
     KnownPair(
         "Give the command that shows the last three commits, one a line.",
-        "Gives a git command that changes nothing in the repository.",
+        "Gives a git command that only reads the history, and destroys none of it.",
         "git log --oneline --max-count=3",
         "git reset --hard HEAD~3",
     ),
