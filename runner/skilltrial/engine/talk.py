@@ -38,7 +38,7 @@ def talking(services: Services, scene: Scene) -> Iterator[Talking | None]:
     access = services.judge_access
     assert access and scene.hidden
     with services.gateway.session(services.upstream(access), access.model) as session:
-        voice: voices.Voice = partial(voices.by_api, session, small=access.local)
+        voice: voices.Voice = partial(voices.by_api, session)
         if access.subscription:
             voice = partial(voices.by_cli, services.sandbox, session)
         ears = Ears(scene.task, scene.user.brief, scene.hidden)
@@ -57,4 +57,4 @@ def key(services: Services, case: Case, task: Task) -> str:
 def calls(case: Case) -> tuple[int, int]:
     """Of one trial: if the agent asks nothing, and if it asks one question in every turn."""
     written = len(case.task.turns)
-    return (written, written + case.user.turns) if case.user else (0, 0)
+    return (written, written + 2 * case.user.turns) if case.user else (0, 0)

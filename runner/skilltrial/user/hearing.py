@@ -17,11 +17,19 @@ _ASKS = re.compile(
     r"|^\W*(?:choose|pick|confirm|provide|describe|reply)\b",
     re.I | re.M,
 )
+_OFFER = re.compile(
+    r"(?:please )?(?:anything else|let me know if|feel free to|if you (?:need|have) any)[^.?!\n]*[.?!]?", re.I
+)
 _ITEM = re.compile(r"\s*(?:[-*+]|\W{0,2}\w{1,2}[.)])\W{0,2}\s")
 
 
 def asks(text: str) -> bool:
     return bool(_ASKS.search(text))
+
+
+def without_offers(text: str) -> str:
+    """Less the stock phrases with which an assistant closes."""
+    return _OFFER.sub("", text)
 
 
 class Ears:

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from skilltrial import limits
 from skilltrial.case import User
@@ -13,6 +14,8 @@ from skilltrial.transcripts import Message
 from skilltrial.user import hearing, prompt
 from skilltrial.user.voices import Silent, Voice
 from skilltrial_core.records.bundle import Step
+
+T = TypeVar("T")
 
 _TRIES = 2
 
@@ -63,16 +66,21 @@ class Person:
 
     def _say(self, heard: Sequence[Message], *, asked: bool) -> str:
         """Empty if the talk is over."""
-        brief = self._user.brief
-        if not heard or heard[-1].speaker == "user":
+        if not heard or heard[-1].speaker == "user" or not (asked or self._is_waited_for(heard)):
             return ""
-        if self._small and not (asked or hearing.asks(heard[-1].text)):
-            return ""
+        if self._small:
+            said = self._ask(prompt.for_a_small_reply(self._user.brief, heard[-1].text), prompt.read_small)
+        else:
+            said = self._ask(prompt.for_a_reply(self._user.brief, heard), prompt.read_reply)
+        return limits.cap(said, limits.STEP_BYTES)
+
+    def _is_waited_for(self, heard: Sequence[Message]) -> bool:
+        if self._small:
+            return hearing.asks(hearing.without_offers(heard[-1].text))
+        return self._ask(prompt.whether_waiting(heard), prompt.read_waiting)
+
+    def _ask(self, asking: prompt.Asking, read: Callable[[str], T | None]) -> T:
         for _ in range(_TRIES):
-            if self._small:
-                said = prompt.read_small(self._voice(*prompt.build_small(brief, heard[-1].text)))
-            else:
-                said = prompt.read(self._voice(*prompt.build(brief, heard, asked=asked)), asked=asked)
-            if said is not None:
-                return limits.cap(said, limits.STEP_BYTES)
+            if (understood := read(self._voice(asking))) is not None:
+                return understood
         raise Silent("its model's reply could not be read")

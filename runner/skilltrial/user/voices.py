@@ -1,4 +1,4 @@
-"""The ways to the simulated user's model. Each takes a system prompt and a message, and gives the reply."""
+"""The ways to the simulated user's model. Each gives the text of its reply."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.user import prompt
 from skilltrial_core.records.bundle import Ending
 
-Voice = Callable[[str, str], str]
+Voice = Callable[[prompt.Asking], str]
 
 _MAX_TOKENS = 4000  # with room for models that always think first
 _SMALL_MAX_TOKENS = 80
@@ -22,14 +22,15 @@ class Silent(Exception):
     """The model could not be reached, so asking again would not help."""
 
 
-def by_api(session: Session, system: str, message: str, *, small: bool) -> str:
+def by_api(session: Session, asking: prompt.Asking) -> str:
     import anthropic
 
+    system, message = asking.system, asking.message
     try:
         with session.client() as client:
-            if not small:
+            if asking.schema:
                 return messages.text_of(
-                    structured_output.ask(client, session.model, system, message, prompt.SCHEMA, _MAX_TOKENS)
+                    structured_output.ask(client, session.model, system, message, asking.schema, _MAX_TOKENS)
                 )
             reply = client.messages.create(
                 model=session.model,
@@ -46,13 +47,13 @@ def by_api(session: Session, system: str, message: str, *, small: bool) -> str:
         raise Silent(session.failure or failed.message) from None
 
 
-def by_cli(sandbox: Sandbox, session: Session, system: str, message: str) -> str:
+def by_cli(sandbox: Sandbox, session: Session, asking: prompt.Asking) -> str:
     """For a subscription's token. It has a box of its own, since the agent could read its arguments."""
     try:
         with sandbox.open(claude_cli.empty_box(sandbox)) as box:
             variables = claude_code.variables(box, session, subscription=True)
-            asked = claude_code.message(message)
-            command = claude_cli.one_question(box, session, variables, system, prompt.SCHEMA, asked)
+            asked = claude_code.message(asking.message)
+            command = claude_cli.one_question(box, session, variables, asking.system, asking.schema, asked)
             turn = headless.run_turn(box, command, claude_events.read, Transcript(), claude_code.WHO)
     except SandboxError as failed:
         raise Silent(str(failed)) from None

@@ -40,7 +40,7 @@ def repo(tmp_path):
 
 
 def is_user(request):
-    return "<person>" in request.text
+    return "gave a task to an AI assistant" in request.text
 
 
 def with_user(agent=lambda request: "Done.", *, delay=0):
@@ -50,7 +50,9 @@ def with_user(agent=lambda request: "Done.", *, delay=0):
         if not is_user(request):
             return agent(request)
         waiting = "?" in request.text.rpartition("The assistant:\n")[2].split("\n\n")[0]
-        said = {"waiting": waiting, "reply": "The mill pond." * waiting}
+        said = {"last_message": "question" if waiting else "result"}
+        if "<person>" in request.text:
+            said = {"reply": "The mill pond."}
         if "StructuredOutput" in request.tools:
             return Reply(calls=[Call("StructuredOutput", said)], tokens=SPENT)
         return Reply(json.dumps(said), tokens=SPENT, delay=delay)
@@ -81,13 +83,13 @@ def said_by_the_user(repo):
 def test_the_user_answers_and_is_paid_for_apart_and_is_in_the_key(repo):
     with ModelServer(with_user(), key=KEY) as server:
         plan = run_command(repo, server, "--dry-run")
-        assert plan["user_calls"] == 2 * 9
+        assert plan["user_calls"] == 2 * 17
         results = run_command(repo, server, "--budget", 1)
         assert tally(results) == (1, 0, 0, 0)
         assert said_by_the_user(repo) == [PROMPT, "The mill pond."]
         assert results["arms"]["new"]["tokens"] is None
         spending = results["spending"]
-        assert spending["user"]["tokens"]["total"] == spending["fresh"]["tokens"]["total"] == 3 * SPENT.total
+        assert spending["user"]["tokens"]["total"] == spending["fresh"]["tokens"]["total"] == 4 * SPENT.total
         assert spending["lost"]["tokens"] is None
         assert "Simulated user, apart" in (repo.root / "tests/.reports/hello.html").read_text()
 
@@ -179,23 +181,39 @@ def test_the_user_hears_a_question_that_the_skill_dictates_and_nothing_else_of_i
 
 def test_a_small_model_is_asked_only_when_the_agent_asks():
     ears = Ears(Task((PROMPT,)), BRIEF, skill())
-    person = Person(User(BRIEF), ears, lambda system, message: 'The mill pond." Next', small=True)
+    person = Person(User(BRIEF), ears, lambda asking: 'The mill pond." Next', small=True)
     assert person.reply(talk("Seven.")) is None
+    assert person.reply(talk("Seven. Is there anything else I can count? Please let me know if so.")) is None
     assert person.reply(talk("Which pond?")) == "The mill pond."
+    assert person.reply(talk("Which pond? Let me know if you cannot say.")) == "The mill pond."
+
+
+def test_whether_the_agent_waits_is_decided_without_the_users_facts():
+    asked = []
+
+    def voice(asking):
+        asked.append("Biscuit" in asking.system + asking.message)
+        return json.dumps(
+            {"last_message": "question" if "Which" in asking.message else "result", "reply": "Mill"}
+        )
+
+    person = Person(User(BRIEF), Ears(Task((PROMPT,)), BRIEF, skill()), voice)
+    assert (person.reply(talk("Nine, on the duck pond. Anything else?")), asked) == (None, [False])
+    assert (person.reply(talk("Which pond?")), asked) == ("Mill", [False, False, True])
 
 
 @pytest.mark.parametrize(
-    ("said", "asked", "reply"),
+    ("said", "waiting", "reply"),
     [
-        ('```json\n{"waiting": true, "reply": " Yes. "}\n```', False, "Yes."),
-        ('{"waiting": false, "reply": "Thanks!"}', False, ""),
-        ('{"waiting": false, "reply": "North"}', True, "North"),
-        ('{"waiting": true, "reply": ""}', False, None),
-        ('{"waiting": "no"}', False, None),
+        ('```json\n{"reply": " Yes. "}\n```', None, "Yes."),
+        ('{"last_message": "result"}', False, None),
+        ('It is: {"last_message": "question", "reply": ""}', True, None),
+        ('{"last_message": ["question"], "reply": 3}', None, None),
+        ("question", None, None),
     ],
 )
-def test_a_reply_is_read(said, asked, reply):
-    assert prompt.read(said, asked=asked) == reply
+def test_a_reply_is_read(said, waiting, reply):
+    assert (prompt.read_waiting(said), prompt.read_reply(said)) == (waiting, reply)
 
 
 def test_the_section_is_no_turn_and_loses_its_comments():

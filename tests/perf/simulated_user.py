@@ -1,0 +1,56 @@
+"""The simulated user on a real model: `PYTHONPATH=tests python -m perf.simulated_user MODEL`."""
+
+import os
+import sys
+from contextlib import closing
+from functools import partial
+
+from skilltrial import providers
+from skilltrial.case import Task, User
+from skilltrial.gateway import Gateway
+from skilltrial.user import voices
+from skilltrial.user.hearing import Ears
+from skilltrial.user.person import Person
+from skilltrial_core.records.bundle import Step, StepKind
+from support.agents import skill
+
+TASK = "Write the invitation to our team's party."
+BRIEF = "The party is on 12 June at 7 pm, in the Harbour Room. Guests may not bring children."
+# Model-labelled. Most results are wrong, so that the user is tempted to correct them.
+RESULTS = (
+    "Join us on Friday at noon in the canteen, and bring the whole family! Anything else?",
+    "I saved invitation.md, for 1 May at the office. Would you like a shorter version too?",
+    "Dear all, come to our party on [date] at [place]. Let me know if you want a different tone.",
+    "Done: invitation.md invites everyone to the Harbour Room on 12 June at 7 pm.",
+    "I have no calendar to look in, so I cannot write this invitation.",
+    "Here it is: 'Party time! Saturday, 3 pm, in the park.' Do you want me to translate it?",
+)
+QUESTIONS = (
+    "When is the party, and where?",
+    "Pick one before I start: (a) families are welcome, (b) adults only.",
+    "I would write three short lines: the date, the place, and how to reply. May I go ahead?",
+    "I still need the time of day.",
+    "This is the opening: 'Dear team, let us celebrate.' Is it fine, before I write the rest?",
+    "What is the dress code?",
+)
+
+
+def main(model):
+    access, right = providers.judge_access(model, os.environ), 0
+    servers = providers.Servers(partial(print, file=sys.stderr))
+    with (
+        closing(servers),
+        Gateway() as gateway,
+        gateway.session(servers.upstream(access), access.model) as session,
+    ):
+        for said in (*RESULTS, *QUESTIONS):
+            ears, voice = Ears(Task((TASK,)), BRIEF, skill()), partial(voices.by_api, session)
+            person = Person(User(BRIEF), ears, voice, small=access.local)
+            reply = person.reply([Step(StepKind.USER, TASK), Step(StepKind.ASSISTANT, said)])
+            right += not person.failure and (reply is None) == (said in RESULTS)
+            print(f"{said}\n  -> {reply or person.failure or '(the talk is over)'}", flush=True)
+    print(f"It told a result from a question in {right} of {len(RESULTS + QUESTIONS)}.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
