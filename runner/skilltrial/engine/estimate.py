@@ -86,7 +86,7 @@ def _one(services: Services, ready: Ready) -> SkillPlan:
             to_run[performer := services.performer(slot.arm)] += not outlook.reused
             sure_to_run[performer] += not outlook.reused and slot.arm.name in sure
             if not outlook.reused:
-                fewest, most = talk.calls(case)
+                fewest, most = talk.calls(services, case)
                 count.user_calls += most
                 count.sure_user_calls += fewest * (slot.arm.name in sure)
             if outlook.run and outlook.run.usage.cost_usd is not None:

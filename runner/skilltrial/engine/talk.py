@@ -54,7 +54,10 @@ def key(services: Services, case: Case, task: Task) -> str:
     return digest_of(case.staged(task), player)
 
 
-def calls(case: Case) -> tuple[int, int]:
+def calls(services: Services, case: Case) -> tuple[int, int]:
     """Of one trial: if the agent asks nothing, and if it asks one question in every turn."""
-    written = len(case.task.turns)
-    return (written, written + 2 * case.user.turns) if case.user else (0, 0)
+    if case.user is None:
+        return 0, 0
+    if services.judge_access and services.judge_access.local:  # it is called only to reply
+        return 0, case.user.turns
+    return len(case.task.turns), len(case.task.turns) + 2 * case.user.turns
