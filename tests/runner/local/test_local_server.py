@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from skilltrial.errors import Stopped, UserError
 from skilltrial.providers import local
-from skilltrial.providers.local import pins
+from skilltrial.providers.local import pins, runtimes
 
 STAND_IN = """\
 import http.server, json, os, sys
@@ -174,6 +174,15 @@ def test_other_weights_or_sampling_are_another_model(monkeypatch):
     identities = {local.identity(model) for model in (*pins.MODELS, evolve(pins.DEFAULT, revision="0" * 40))}
     monkeypatch.setattr(pins, "SAMPLING", {"temp": "0"})
     assert len(identities | {local.identity(pins.DEFAULT)}) == len(pins.MODELS) + 2
+
+
+def test_trials_of_one_runtime_are_not_paired_with_anothers(machine, monkeypatch):
+    identities = {local.identity(pins.DEFAULT)}
+    machine.program.unlink()
+    for library_runs in (True, False):
+        monkeypatch.setattr(runtimes, "_library_runs", lambda runs=library_runs: runs)
+        identities.add(local.identity(pins.DEFAULT))
+    assert len(identities) == 3
 
 
 def test_a_larger_model_is_served_with_its_own_weights_context_and_template(machine):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skilltrial import extras
 from skilltrial.providers.access import Access, Served
-from skilltrial.providers.local import pins
+from skilltrial.providers.local import pins, runtimes
 from skilltrial.providers.local.server import LocalModel
 from skilltrial.providers.protocol import Provider
 from skilltrial.tree import digest_of
@@ -41,6 +41,9 @@ def identity(model: pins.Model) -> str:
     settings = [f"context={model.context}"] + [f"{name}={value}" for name, value in pins.SAMPLING.items()]
     if model.template:
         settings.append(f"template={digest_of(Path(__file__).with_name(model.template).read_text())}")
+    # Builds differ in how they parse a tool call, and a slow one's trials run out of time.
+    if build := runtimes.choose(pins.folder()).build:
+        settings.append(f"runtime={build}")
     return f"{model.repository}@{model.revision} {model.quantization} {' '.join(settings)}"
 
 

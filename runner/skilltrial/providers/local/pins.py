@@ -4,6 +4,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from skilltrial import paths
 from skilltrial.limits import MB
 
 LLAMA_BUILD = "9222"
@@ -113,6 +114,10 @@ def named(name: str) -> Model | None:
     wanted = name.lower().removesuffix("-instruct")
     found = (model for model in MODELS if model.name.lower().removesuffix("-instruct") == wanted)
     return DEFAULT if name.lower() == "local" else next(found, None)
+
+
+def folder() -> Path:
+    return paths.cache().absolute() / "local"
 
 
 def server(folder: Path) -> Path:

@@ -6,6 +6,7 @@ import platform
 import shutil
 import sys
 from collections.abc import Mapping
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,6 +31,7 @@ class Runtime:
     program: Path
     arguments: tuple[str, ...] = ()
     tuning: Mapping[str, str] = {}
+    build: str | None = None  # for the keys of stored trials; conda-forge's has always gone without
 
     def command(self, model: pins.Model, weights: Path, port: int) -> list[str]:
         options = {
@@ -55,13 +57,14 @@ class Runtime:
 def choose(folder: Path) -> Runtime:
     """The user's own server, else the library's, else the slow build that runs on any processor."""
     if own := shutil.which("llama-server"):
-        return Runtime(own, Path(own))
+        return Runtime(own, Path(own), build="the user's own")
     return library() if _library_runs() else portable(folder)
 
 
 def library() -> Runtime:
     script = ("-P", str(Path(__file__).with_name("library.py")))  # -P: its folder is no place to import from
-    return Runtime("xllamacpp", Path(sys.executable), script, _X86 if _is_x86() else {})
+    build = f"xllamacpp {metadata.version('xllamacpp')}"
+    return Runtime("xllamacpp", Path(sys.executable), script, _X86 if _is_x86() else {}, build)
 
 
 def portable(folder: Path) -> Runtime:

@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from skilltrial import paths
 from skilltrial.errors import Stopped, UserError
 from skilltrial.providers.local import pins, runtimes
 from skilltrial.providers.local.runtimes import HOST, Runtime
@@ -62,7 +61,7 @@ class LocalModel:
         self._end()
 
     def _install(self) -> tuple[Runtime, Path]:
-        folder = paths.cache().absolute() / "local"
+        folder = pins.folder()
         server, weights = self._choose(folder).program, self._model.weights(folder)
         if missing := [
             part for part, path in (("server", server), ("weights", weights)) if not path.exists()
