@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.tree import Entry, Tree, digest_of
 from skilltrial_core.records.bundle import CheckResult, Run
+from skilltrial_core.records.subjects import SubjectKind
 
 ANY_HOST = "*"  # In a list of hosts, this allows every public host.
 SKILL_FILE = "SKILL.md"  # The main file of a skill.
@@ -21,13 +22,20 @@ SKILL_FILE = "SKILL.md"  # The main file of a skill.
 class SubjectFiles:
     """One version of a subject, or of a companion skill, as it is installed for an agent.
 
-    It never holds the subject's evals.
+    It never holds the subject's evals. The paths of a skill are relative to its folder. The paths of an
+    instruction file, its other names and its imports are relative to the workspace.
     """
 
     # The name under which it is installed. It is safe as a folder name and as a slash command.
     name: str
     tree: Tree
     main_file: str  # The path in `tree` of the file that holds the instructions.
+    kind: SubjectKind = SubjectKind.SKILL
+
+    @property
+    def workspace_files(self) -> Tree:
+        """Return the files that are installed in the workspace. A skill has none, because it is mounted."""
+        return self.tree if self.kind is SubjectKind.INSTRUCTION_FILE else Tree()
 
     @property
     def main_entry(self) -> Entry | None:
