@@ -22,6 +22,11 @@ _DATA_SUFFIXES = (*detection.SUFFIXES, ".md", ".txt")
 
 def for_subject(repo: Repository, subject: Subject, *, in_full: bool = False) -> list[str]:
     """Return a message for each group of a subject's unread evals. `in_full` names every file of a group."""
+    return _format_messages(paths_of(repo, subject), in_full)
+
+
+def paths_of(repo: Repository, subject: Subject) -> dict[str, str]:
+    """Map each file or folder of a subject's unread evals to the reason why it is not read."""
     reader = reader_for(repo, subject, ())
     try:
         search = locations.find_case_files(repo, reader, subject)
@@ -32,10 +37,9 @@ def for_subject(repo: Repository, subject: Subject, *, in_full: bool = False) ->
             if folder not in repo.layout.skill_files
         ]
         known = _known_paths(reader, search) if case_folders or eval_folders else set()
-        reasons = search.unread | _unread_folders(reader, case_folders, eval_folders, known)
+        return search.unread | _unread_folders(reader, case_folders, eval_folders, known)
     except UserError:  # The error is reported when the subject's cases are loaded.
-        return []
-    return _format_messages(reasons, in_full)
+        return {}
 
 
 def without_subject(repo: Repository, *, in_full: bool = False) -> list[str]:

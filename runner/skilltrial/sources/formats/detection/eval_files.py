@@ -19,8 +19,8 @@ _EVAL_WORD_IN_PATH = re.compile(
     r"(?![a-z])"
 )
 _EVALS_FOLDER = re.compile(r"(?:^|/)(?:plugin-)?eval(?:uation)?s?/")
-_PROMPT_KEY = re.compile(r"(?:user)?(?:prompt(?:file)?|question|query)|inputs?|task|turns")
-_EXPECTATION_KEY = re.compile(
+PROMPT_KEY = re.compile(r"(?:user)?(?:prompt(?:file)?|question|query)|inputs?|task|turns")
+EXPECTATION_KEY = re.compile(
     r"expect\w*|assert\w*|rubric|graders|validators|checks|groundtruth|\w*criteria|should(?:not)?trigger"
 )
 _TRIGGER_LIST_KEY = re.compile(r"should(?:not)?trigger\w*")
@@ -43,8 +43,8 @@ _RESULT_PATH = re.compile(
     r"|(?:^|/)(?:results?|grading|timing|eval_metadata)\.\w+$"
 )
 _OUTCOME_KEYS = frozenset({"passed", "pass", "triggered", "triggerrate", "correct"})
-_PROMPT_FILE = re.compile(r"(?:prompt|task|input|instruction|question|query)\.(?:md|txt|ya?ml|json)")
-_EXPECTATION_FILE = re.compile(
+PROMPT_FILE = re.compile(r"(?:prompt|task|input|instruction|question|query)\.(?:md|txt|ya?ml|json)")
+EXPECTATION_FILE = re.compile(
     r"(?:criteria|rubric|annotations|assertions|scenario|checklist|expected[\w-]*)\.\w+"
 )
 
@@ -94,7 +94,7 @@ def _looks_like_result(mapping: dict[Any, Any]) -> bool:
         for key, value in mapping.items()
     )
     keys = map(normalize_key, mapping)
-    return has_outcome and any(_PROMPT_KEY.fullmatch(key) or key == "text" for key in keys)
+    return has_outcome and any(PROMPT_KEY.fullmatch(key) or key == "text" for key in keys)
 
 
 def likely_case_folders(paths: Iterable[str]) -> list[str]:
@@ -105,9 +105,9 @@ def likely_case_folders(paths: Iterable[str]) -> list[str]:
     with_prompt, with_expectations, folders = set[str](), set[str](), set[str]()
     for path in paths:
         folder, _, name = path.lower().rpartition("/")
-        if _PROMPT_FILE.fullmatch(name):
+        if PROMPT_FILE.fullmatch(name):
             with_prompt.add(parent(path))
-        elif _EXPECTATION_FILE.fullmatch(name):
+        elif EXPECTATION_FILE.fullmatch(name):
             with_expectations.add(parent(path))
         elif folder.endswith("/prompts") and name.endswith((".md", ".txt")):
             folders.add(parent(path))
@@ -140,7 +140,7 @@ def parse(source: str, path: str) -> Any:
 
 def _has_eval_keys(keys: set[str]) -> bool:
     """Decide whether the keys include one for a prompt and one for an expectation."""
-    return any(map(_PROMPT_KEY.fullmatch, keys)) and any(map(_EXPECTATION_KEY.fullmatch, keys))
+    return any(map(PROMPT_KEY.fullmatch, keys)) and any(map(EXPECTATION_KEY.fullmatch, keys))
 
 
 def _has_config_keys(keys: set[str]) -> bool:
