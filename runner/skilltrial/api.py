@@ -48,6 +48,15 @@ class EvaluateOptions(TypedDict, total=False):
     allow_skill_commands: bool | None
 
 
+class AuthorOptions(TypedDict, total=False):
+    """The keyword options that choose the author, for the functions that have one."""
+
+    author_model: str | None
+    author_command: str | None
+    author_agent: str | None
+    author_timeout: float | None
+
+
 class RunOptions(EvaluateOptions, total=False):
     """The keyword options of `run`, which has these in addition to those of `evaluate`."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from skilltrial.app.commands.show import ShownTrial
 from skilltrial.app.workflow.job import JobStamp
 from skilltrial.app.workflow.plan import WorkflowPlan
+from skilltrial.engine.author.storage import StoredAuthorJob
 from skilltrial.engine.estimate import DryRun
 from skilltrial.engine.store import (
     StoredGrade,
@@ -24,6 +25,7 @@ DOCUMENTS = {
     "store-transcript": StoredTranscript,
     "store-score": StoredScore,
     "store-view": StoredView,
+    "store-author": StoredAuthorJob,
     "dry-run": DryRun,
     "show": ShownTrial,
     "ci-plan": WorkflowPlan,

@@ -19,6 +19,10 @@ class Settings:
     agent_env: tuple[str, ...] = ()
     model: str | None = None
     judge_model: str | None = None
+    author_agent: str | None = None
+    author_command: str | None = None
+    author_model: str | None = None
+    author_timeout: float | None = None
     case: tuple[str, ...] = ()
     trials: int = 5
     invoke: str = "forced"

@@ -89,8 +89,6 @@ def _prepare_environment(
 ) -> dict[str, str]:
     """Write the MCP configuration, open a port to the gateway, and return the command's variables."""
     variables = {**agent_input.variables, "TRIAL": str(agent_input.number)}
-    # The arm without the skill must have no SKILL_DIR, even if --agent-env passes one.
-    variables.pop("SKILL_DIR", None)
     if agent_input.skill:
         variables["SKILL_DIR"] = sandbox.skill_dir(agent_input.skill.name)
     if companions := agent_input.task.companions:

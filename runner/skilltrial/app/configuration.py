@@ -35,7 +35,8 @@ def resolve_settings(given: Mapping[str, Any], environ: Mapping[str, str], root:
     from_environment = _from_environment(given.keys() - explicit.keys(), environ)
     chosen: dict[str, Any] = {}
     for source in (from_file, from_environment, explicit):
-        _drop_overridden_agent(chosen, source)
+        _drop_overridden_agent(chosen, source, "agent", "agent_command")
+        _drop_overridden_agent(chosen, source, "author_agent", "author_command")
         chosen |= source
     if "agent_command" in chosen and "agent" in chosen and not agents.traits(chosen["agent"]).needs_command:
         raise UserError(
@@ -47,17 +48,19 @@ def resolve_settings(given: Mapping[str, Any], environ: Mapping[str, str], root:
     return Settings(**chosen)
 
 
-def _drop_overridden_agent(chosen: dict[str, Any], overrides: Mapping[str, Any]) -> None:
-    """Remove `agent` or `agent_command` from `chosen` if a stronger source chooses another agent.
+def _drop_overridden_agent(
+    chosen: dict[str, Any], overrides: Mapping[str, Any], agent_key: str, command_key: str
+) -> None:
+    """Remove an agent's name or its command from `chosen` if a stronger source chooses another agent.
 
     The two options make one choice together, so a weaker source must not supply half of it.
     """
-    if "agent_command" in overrides:
-        chosen.pop("agent", None)
-    if agent := overrides.get("agent"):
-        is_another_agent = agent != chosen.get("agent", agent)
-        if is_another_agent or not agents.traits(agent).needs_command:
-            chosen.pop("agent_command", None)
+    if command_key in overrides:
+        chosen.pop(agent_key, None)
+    if agent := overrides.get(agent_key):
+        is_another_agent = agent != chosen.get(agent_key, agent)
+        if is_another_agent or agent not in agents.NAMES or not agents.traits(agent).needs_command:
+            chosen.pop(command_key, None)
 
 
 def parse_keywords(keywords: Mapping[str, object]) -> dict[str, Any]:

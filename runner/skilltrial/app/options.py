@@ -74,6 +74,25 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "M",
         "help": "The model that judges the pairs of trials. Default: the agent's model.",
     },
+    "author-model": {
+        "metavar": "M",
+        "help": "The author's model. Default: a more capable model than --model, from the same provider.",
+    },
+    "author-command": {
+        "metavar": "CMD",
+        "help": "Run your own author with this shell command. It gets its instructions on stdin, and writes "
+        "files in its working directory.",
+    },
+    "author-agent": {
+        "type": _choice(*agents.NAMES, "text"),
+        "help": "The agent that runs the author's model, or `text` to ask the model for text and give it no "
+        "tools. Default: --agent, or else the model's usual agent, and `text` for a local model.",
+    },
+    "author-timeout": {
+        "type": POSITIVE,
+        "metavar": "S",
+        "help": "The time limit of one run of the author, in seconds. Default: 1800.",
+    },
     "case": {
         "metavar": "NAME",
         "multiple": True,
@@ -171,13 +190,16 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "allow-skill-commands": _flag("Run the skill's commands and hooks even with --sandbox worktree."),
 }
 
+# Only the commands that have an author take these.
+AUTHOR_OPTIONS = ("author-model", "author-command", "author-agent", "author-timeout")
+RUN_OPTIONS = tuple(name for name in OPTIONS if name not in AUTHOR_OPTIONS)
 
 # The options that skilltrial.toml may set. That file comes with the repository, which may be a stranger's, so
 # no option that weakens the isolation is listed.
 _SAFE_IN_FILE = frozenset(
     """agent agent-command model judge-model case trials base jobs timeout image gate changed budget dry-run
     fresh store max-age confirm stop-early quick skip-none shard out invoke accept-unmeasured""".split()  # noqa: SIM905
-)
+).union(AUTHOR_OPTIONS)
 
 
 def allowed_in_settings_file(name: str, value: Any) -> bool:

@@ -28,6 +28,8 @@ _COMMON = (
     "model",
     "agent",
     "agent-command",
+    "author-model",
+    "author-command",
     "base",
     "changed",
     "gate",
@@ -38,6 +40,7 @@ _COMMON = (
 
 # The options of `run` that are about its arms, its gate and its shards. Other plans have no use for them.
 RUN_ONLY = ("gate", "accept-unmeasured", "changed", "confirm", "stop-early", "quick", "skip-none", "shard")
+AUTHOR = shared_options.AUTHOR_OPTIONS  # `all_except` leaves these out.
 
 
 def _enable_debug_log(_context: click.Context, _parameter: click.Parameter, wanted: bool) -> None:
@@ -93,8 +96,8 @@ def grouped(
 
 
 def all_except(*names: str) -> list[str]:
-    """Return the names of all shared options but these."""
-    return [name for name in shared_options.OPTIONS if name not in names]
+    """Return the names of all options of `run` but these."""
+    return [name for name in shared_options.RUN_OPTIONS if name not in names]
 
 
 class _SharedOption(click.Option):

@@ -92,11 +92,11 @@ class RunContext:
         default_jobs = self._default_jobs()
         self.jobs = settings.jobs or default_jobs
 
-        self._local_servers = cleanup.enter_context(closing(providers.LocalServers(reporter)))
+        self.local_servers = cleanup.enter_context(closing(providers.LocalServers(reporter)))
         self.gateway = cleanup.enter_context(closing(Gateway(settings.budget)))
         self.budget = BudgetScheduler(settings.budget, self.gateway.remaining_budget)
 
-        upstream_for = self._local_servers.upstream
+        upstream_for = self.local_servers.upstream
         users = UserSessionFactory(self.gateway, upstream_for, judge_access, self.sandbox_provider, settings)
         self.sandboxes = SandboxRunner(self.sandbox_provider, settings, threading.Semaphore(self.jobs))
         self.agent_runner = AgentRunner(AgentSessionFactory(self.gateway, upstream_for, users, settings))
@@ -154,7 +154,7 @@ class RunContext:
         access = self.judge_access
         if access is None:
             return None
-        upstream = self._local_servers.upstream(access)
+        upstream = self.local_servers.upstream(access)
         return PairJudge(
             judge=judge.create(access, self.sandbox_provider, self.gateway, upstream),
             model_identity=access.identity,
@@ -193,7 +193,7 @@ class RunContext:
         agent_accesses = [configured.access for configured in self._agents.values()]
         for access in (*agent_accesses, self.judge_access):
             if access:
-                self._local_servers.start(access)
+                self.local_servers.start(access)
 
     def cancel(self) -> None:
         """Abort all model calls and kill all sandboxes."""

@@ -37,7 +37,7 @@ def test_the_control_has_its_companions_and_no_skill_dir():
     command = (
         'echo "${SKILL_DIR-unset}"; IFS=:; for d in $COMPANION_SKILL_DIRS; do grep ^name "$d/SKILL.md"; done'
     )
-    made = run(command, task=task, variables={"SKILL_DIR": "/from/the/host"})
+    made = run(command, task=task)
     assert (made.answer, made.skill_readable) == ("unset\nname: a\nname: b\n", False)
 
 

@@ -60,7 +60,7 @@ def test_the_file_may_set_only_what_is_known_to_be_safe(tmp_path, monkeypatch):
 
 def test_the_python_api_takes_every_option_of_run():
     keywords = {*api.RunOptions.__annotations__, "dry_run"}
-    assert keywords == {name.replace("-", "_") for name in shared.OPTIONS}
+    assert keywords == {name.replace("-", "_") for name in shared.RUN_OPTIONS}
 
 
 def test_an_agent_on_the_command_line_replaces_the_files_agent_whole(tmp_path):

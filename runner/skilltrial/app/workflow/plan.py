@@ -8,7 +8,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilltrial.app import configuration
-from skilltrial.app.options import OPTIONS
+from skilltrial.app.options import RUN_OPTIONS
 from skilltrial.errors import UserError
 from skilltrial.settings import Settings
 from skilltrial.sources.repository import Repository
@@ -189,7 +189,7 @@ def job_settings(
 
     The planning step calls this too, so that a mistake in the arguments fails that step and not every job.
     """
-    allowed = [name for name in OPTIONS if name not in _OPTIONS_SET_BY_THE_WORKFLOW]
+    allowed = [name for name in RUN_OPTIONS if name not in _OPTIONS_SET_BY_THE_WORKFLOW]
     try:
         given = configuration.parse_arguments(arguments, allowed)
     except UserError as error:

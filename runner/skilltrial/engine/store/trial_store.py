@@ -7,6 +7,7 @@
     runs/ID/setup.tar                the files that the case's setup script wrote
     runs/ID/external.tar             the files that either of them wrote outside the workspace
     runs/ID/transcript.json          the full transcript
+    runs/ID/author.json              only for a job of an author: the paths that were not accepted
     runs/ID/grade.DIGEST.json        one for each version of the checks, the image and the grader
     runs/ID/ruling.ID.DIGEST.json    one judgement for each baseline run and version of the rubric and judge
     skills/DIGEST.tar                each skill that a run was made with, without its secrets
@@ -54,7 +55,8 @@ _RUN_ID = re.compile(r"[0-9a-f]{32}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 # Every name that any release has written in a run's folder.
 _RUN_FILE_NAME = re.compile(
-    r"(run|transcript|(grade|ruling)\.[0-9a-f.]+)\.json|(workspace|setup|external)\.tar|parents|\.[0-9a-f]+\.tmp"
+    r"(run|transcript|author|(grade|ruling)\.[0-9a-f.]+)\.json"
+    r"|(workspace|setup|external)\.tar|parents|\.[0-9a-f]+\.tmp"
 )
 _SUFFIXES = {"runs": [""], "keys": ["", ".lost"], "skills": [".tar"], "views": [".json"], "judges": [".json"]}
 
@@ -146,6 +148,10 @@ class Store:
         checksums.save(self.root / "keys" / f"{key}.lost", StoredLostCost(cost_usd=dollars))
 
     # The files and the transcript of a run
+
+    def run_file(self, run: Run, name: str) -> Path:
+        """Return the path of a file in the run's folder. `_RUN_FILE_NAME` must match its name."""
+        return self._run_folder(run.id) / name
 
     def workspace(self, stored: StoredRun) -> WorkspaceSnapshot | None:
         """Return what the agent left, or None if its workspace was not stored in full or is damaged."""

@@ -125,6 +125,9 @@ class AgentSessionFactory:
                 sandbox, task.environment, allow_network=self.settings.allow_network
             )
             variables = {**configured.variables, **proxy_variables}
+            # The arm without the skill must have no SKILL_DIR, even if --agent-env passes one.
+            variables.pop("SKILL_DIR", None)
+            variables |= setup.folder_variables(sandbox)
             mcp_servers = McpServers(sandbox, configured.agent, task.servers, variables)
             plugin_root = sandbox.skill_dir(PLUGIN_FOLDER) if task.plugin.name else None
             if plugin_root:

@@ -7,13 +7,13 @@ relative paths between them keep working.
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from skilltrial.agents import loading_edits
 from skilltrial.case import Plugin, SubjectFiles, Task, UserSpec
 from skilltrial.engine.configured_agent import ConfiguredAgent
 from skilltrial.engine.plan import TrialSpec
-from skilltrial.sandboxes.protocol import Image, SandboxSpec
+from skilltrial.sandboxes.protocol import Image, Sandbox, SandboxSpec
 from skilltrial.sources.relpaths import join, parent
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.records.bundle import Invocation
@@ -34,6 +34,9 @@ class SandboxSetup:
     force: bool = True  # True invokes the skill; False lets the agent decide whether to load it
     user: UserSpec | None = None  # the simulated user, which runs outside the sandbox
     hidden_from_user: SubjectFiles | None = None  # the skill whose name and text the user must not see
+    # More folders to mount read-only, by the variable that gives the agent each one's path. They are not
+    # installed as skills, so the agent does not load them.
+    folders: Mapping[str, Tree] = field(factory=dict, hash=False)
 
     @classmethod
     def for_trial(cls, spec: TrialSpec, agent: ConfiguredAgent | None) -> Self:
@@ -67,9 +70,18 @@ class SandboxSetup:
             runtime = self.agent.agent.runtime
             manifest = self.agent.agent.manifest(plugin, _paths_in_plugin(plugin, skills))
         mounts, skill_paths = _arrange_mounts(plugin, skills, manifest)
+        # With `.keep`, an empty folder exists in every kind of sandbox.
+        mounts += tuple(
+            SubjectFiles(_folder_name(variable), tree or Tree([Entry(".keep")]), main_file="")
+            for variable, tree in self.folders.items()
+        )
         return SandboxSpec(
             self.image, self.task.environment, mounts, runtime, lifetime, self.labels, skill_paths
         )
+
+    def folder_variables(self, sandbox: Sandbox) -> dict[str, str]:
+        """Return the path of each of `folders` in the sandbox, by the name of its variable."""
+        return {variable: sandbox.skill_dir(_folder_name(variable)) for variable in self.folders}
 
     def _install(self, skill: SubjectFiles, *, force: bool) -> SubjectFiles:
         """Return the skill's files in the form that the agent needs. Without an agent they are unchanged."""
@@ -84,6 +96,11 @@ def sandbox_labels(skill: str, case: str, arm: str, trial: int) -> Mapping[str, 
 def trial_labels(spec: TrialSpec) -> Mapping[str, str]:
     """Return the labels of a trial's sandbox."""
     return sandbox_labels(spec.experiment.skill, spec.case.name, spec.arm.name, spec.number)
+
+
+def _folder_name(variable: str) -> str:
+    """Return the name under which the folder of this variable is mounted."""
+    return f"_{variable.lower()}"
 
 
 def _original_paths(plugin: Plugin) -> dict[str, str]:
