@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.tree import Entry, Tree, digest_of
 from skilltrial_core.records.bundle import CheckResult, Run
+from skilltrial_core.records.provenance import Provenance
 from skilltrial_core.records.subjects import SubjectKind
 
 ANY_HOST = "*"  # In a list of hosts, this allows every public host.
@@ -308,6 +309,7 @@ class Case:
     # What the case relies on and will not get, each as a noun phrase. A run lists these when it starts.
     not_provided: tuple[str, ...] = ()
     user: UserSpec | None = None
+    provenance: Provenance | None = None
 
     @property
     def needs_judge(self) -> bool:

@@ -53,6 +53,16 @@ class VisibleText:
         """Say where the words appear, ignoring letter case, spacing and a final full stop."""
         return self.locate_normalized(_normalize(words).rstrip("."))
 
+    def locate_answer(self, answer: str) -> str | None:
+        """Say where an answer is given away: in a file that is named like one, or in the prompt.
+
+        The prompt counts only for a distinctive answer. Other files may hold it, if the task is to find it.
+        """
+        place = self.locate(answer) if len(answer) >= _MIN_ANSWER_CHARS else None
+        if place == _IN_PROMPT:
+            return place if _is_distinctive(answer) else None
+        return place if place and _ANSWER_FILE_NAME.search(place) else None
+
     def locate_normalized(self, words: str) -> str | None:
         """Return "the prompt" or "the fixture's FILE" if the normalized words appear there, else None."""
         if not words:

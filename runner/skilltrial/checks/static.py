@@ -91,6 +91,13 @@ def check_skills(
     return result
 
 
+def faults_of_draft(skill: Subject, case: Case) -> Iterator[Problem]:
+    """Yield the problems of a case's prompt and grading for which a drafted case is rejected."""
+    yield from _prompt_and_rubric_problems(skill, case)
+    yield from _grading_problems(case)
+    yield from _unserved_port_problems(case)
+
+
 def requirements_of(repo: Repository, skill: Subject) -> Requirements:
     """Return the programs and packages that the skill's files use."""
     return find_requirements(_skill_files(repo, skill), skill.main_file)
@@ -121,8 +128,13 @@ def _setup_problems(case: Case) -> Iterator[Problem]:
             f"{origin}: this is still the starter case that `init` wrote, so it says little about the skill. "
             "Replace its prompt with a real request."
         )
+    yield from _unserved_port_problems(case)
+
+
+def _unserved_port_problems(case: Case) -> Iterator[Problem]:
+    """Warn if the case's check connects to a port on which nothing can be listening."""
     if port := preflight.unserved_port(case):
-        yield warning(f"{origin}: its check calls port {port}, and {preflight.NO_SERVER_ADVICE}")
+        yield warning(f"{case.origin}: its check calls port {port}, and {preflight.NO_SERVER_ADVICE}")
 
 
 def _prompt_and_rubric_problems(skill: Subject, case: Case) -> Iterator[Problem]:

@@ -62,7 +62,7 @@ def _case_problems(
         image = context.sandbox_provider.ensure_image(case.task.environment, without=[skill.install_name])
         if not is_permitted:
             return
-        trials = _TrialsWithoutAgent(context, skill.name, case, image)
+        trials = TrialsWithoutAgent(context, skill.name, case, image)
         # Starting a sandbox also tests the set-up script, which would otherwise not run without a verifier.
         has_untested_setup = case.task.setup and not case.grading.verifier
         if requirements or tools.grading_requirements(case) or has_untested_setup:
@@ -70,8 +70,10 @@ def _case_problems(
                 "tools", lambda sandbox: list(tools.problems(sandbox, skill, case, requirements))
             )
         if case.grading.verifier:
-            yield from _check_untouched_workspace(trials, case)
-        yield from _check_reference_solution(trials, case)
+            yield from check_untouched_workspace(trials, case)
+        problems, solved = check_reference_solution(trials, case)
+        yield from problems
+        yield from leaks.reference_answer_leaks(case, solved.answer if solved else "")
     except SandboxUnavailable:
         raise
     except (UserError, SandboxError) as problem:
@@ -79,7 +81,7 @@ def _case_problems(
 
 
 @frozen
-class _TrialsWithoutAgent:
+class TrialsWithoutAgent:
     """Runs trials of one case in which nothing is done, or the reference solution replaces the agent."""
 
     context: RunContext
@@ -87,20 +89,22 @@ class _TrialsWithoutAgent:
     case: Case
     image: Image
 
-    def grade(self, grading: Grading, solution: Script | None = None) -> tuple[CheckResult, str]:
-        """Run the solution, if any, and then the one check in `grading`. Return its result and the answer.
+    def grade(
+        self, grading: Grading, solution: Script | None = None
+    ) -> tuple[CheckResult, WorkspaceSnapshot]:
+        """Run the solution, if any, and then the one check in `grading`. Return its result and its input.
 
         Raise `UserError` if the solution fails.
         """
         case = evolve(self.case, grading=grading)
 
-        def run_and_grade(sandbox: Sandbox) -> tuple[CheckResult, str]:
+        def run_and_grade(sandbox: Sandbox) -> tuple[CheckResult, WorkspaceSnapshot]:
             answer = self._run_solution(sandbox, solution) if solution else ""
             sandbox.stop_agent()
             workspace = WorkspaceSnapshot(sandbox.changes(), answer)
             run = evolve(EMPTY_RUN, changes=changes.describe_changes(case.task.fixture, workspace.delta))
             grade = grader.grade_case(self.context.settings, sandbox, case, run, workspace)
-            return grade.hard_assertion or grade.verifier or CheckResult(None), answer
+            return grade.hard_assertion or grade.verifier or CheckResult(None), workspace
 
         return self.in_sandbox("solved" if solution else "untouched", run_and_grade)
 
@@ -135,7 +139,7 @@ def _output_excerpt(result: CheckResult) -> str:
     return f" ({text.excerpt(last_lines[-200:], 200)})" if last_lines else ""
 
 
-def _check_untouched_workspace(trials: _TrialsWithoutAgent, case: Case) -> Iterator[Problem]:
+def check_untouched_workspace(trials: TrialsWithoutAgent, case: Case) -> Iterator[Problem]:
     """Yield an error unless the verifier fails on a workspace in which nothing was done."""
     result, _ = trials.grade(evolve(case.grading, hard_assertion=None))
     if result.passed:
@@ -150,14 +154,16 @@ def _check_untouched_workspace(trials: _TrialsWithoutAgent, case: Case) -> Itera
         )
 
 
-def _check_reference_solution(trials: _TrialsWithoutAgent, case: Case) -> Iterator[Problem]:
-    """Yield an error if the verifier or the hard assertion fails on the reference solution.
+def check_reference_solution(
+    trials: TrialsWithoutAgent, case: Case
+) -> tuple[list[Problem], WorkspaceSnapshot | None]:
+    """Return an error for each check that fails on the reference solution, and what the solution left.
 
-    Each of the two runs in a sandbox of its own, because either may write in the workspace.
+    The verifier and the hard assertion each get a sandbox, because either may write in the workspace.
     """
     solution = case.grading.solution
     if solution is None:
-        return
+        return [], None
     checks = {}
     if case.grading.verifier:
         checks["the verifier"] = evolve(case.grading, hard_assertion=None)
@@ -165,12 +171,14 @@ def _check_reference_solution(trials: _TrialsWithoutAgent, case: Case) -> Iterat
         checks["the hard assertion"] = Grading(
             hard_assertion=case.grading.hard_assertion, assertion_files=case.grading.files
         )
-    answer = ""
+    problems, solved = [], None
     for name, grading in checks.items():
-        result, answer = trials.grade(grading, solution)
+        result, solved = trials.grade(grading, solution)
         if not result.passed:
-            yield error(
-                f"{case.origin}: {name} fails on the reference solution{_output_excerpt(result)}. "
-                f"Fix {name} or the solution."
+            problems.append(
+                error(
+                    f"{case.origin}: {name} fails on the reference solution{_output_excerpt(result)}. "
+                    f"Fix {name} or the solution."
+                )
             )
-    yield from leaks.reference_answer_leaks(case, answer)
+    return problems, solved

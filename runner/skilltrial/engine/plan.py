@@ -149,6 +149,7 @@ class Experiment:
     messages: ExperimentMessages = ExperimentMessages()
     edits: tuple[PartEdit, ...] = ()  # the edits that have no effect in a trial
     accepted: tuple[str, ...] = ()  # the parts that --accept-unmeasured names
+    withheld: SubjectFiles | None = None  # set if no arm has the skill; trials are still checked for it
 
     def arm(self, name: str) -> ArmPlan:
         """Return the arm with this name."""
@@ -184,8 +185,11 @@ class Experiment:
 
     @property
     def skill_versions(self) -> tuple[SubjectFiles, ...]:
-        """Return the skill's files for each arm that has the skill, in the order of the arms."""
-        return tuple(arm.skill for arm in self.arms if arm.skill)
+        """Return the skill's files for each arm that has the skill, in the order of the arms.
+
+        If no arm has it, return the version that is withheld.
+        """
+        return tuple(filter(None, [*(arm.skill for arm in self.arms), self.withheld]))
 
     @property
     def comparisons_to_confirm(self) -> tuple[Comparison, ...]:

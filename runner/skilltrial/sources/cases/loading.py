@@ -68,8 +68,22 @@ def read(repo: Repository, subject: Subject, subjects: Sequence[Subject]) -> Loa
     reader = reader_for(repo, subject, subjects)
     try:
         search = locations.find_case_files(repo, reader, subject)
-        if not search.files:
-            return LoadedCases(errors=search.errors, warnings=[*search.warnings, *reader.warnings])
+    except UserError as error:
+        return LoadedCases(errors=[str(error)])
+    if not search.files:
+        return LoadedCases(errors=search.errors, warnings=[*search.warnings, *reader.warnings])
+    return read_found(repo, subject, subjects, reader, search)
+
+
+def read_found(
+    repo: Repository,
+    subject: Subject,
+    subjects: Sequence[Subject],
+    reader: CaseReader,
+    search: locations.CaseSearch,
+) -> LoadedCases:
+    """Load the case files that a search found, and collect the errors in place of raising them."""
+    try:
         plugin, siblings = plugins.load_surroundings(repo, subject, subjects)
     except UserError as error:
         return LoadedCases(errors=[str(error)])

@@ -89,7 +89,8 @@ def read(reader: CaseReader, file: str) -> list[Case]:
     user = UserSpec(parsed.user) if parsed.user else None
     if user and parsed.settings.user_turns:
         user = evolve(user, turns=parsed.settings.user_turns)
-    return [Case(posixpath.basename(folder), file, task, grading, (*notes, *parsed.notes), user=user)]
+    case = Case(posixpath.basename(folder), file, task, grading, (*notes, *parsed.notes), user=user)
+    return [evolve(case, provenance=parsed.settings.provenance)]
 
 
 def _empty_folders(reader: CaseReader, fixture: str) -> list[str]:

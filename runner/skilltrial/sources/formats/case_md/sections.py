@@ -5,7 +5,7 @@ import re
 import shlex
 import textwrap
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from attrs import Factory, define, fields, frozen
 
@@ -15,6 +15,7 @@ from skilltrial.sources.formats.mcp import server_table
 from skilltrial.sources.parsing import frontmatter, markdown, models, text, values
 from skilltrial.sources.parsing.markdown import Line, LineKind
 from skilltrial.sources.parsing.models import StrictModel, UnsupportedError
+from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
 
 SECTIONS = ("Prompt", "Rubric", "Expected", "Hard assertion", "User")
 PROMPT, RUBRIC, EXPECTED, HARD_ASSERTION, USER = SECTIONS
@@ -62,6 +63,23 @@ class FrontMatter(StrictModel):
     user_turns: Annotated[int, _parse_user_turns] | None = None
     mcp: Annotated[tuple[AnyMcpServer, ...], server_table.parse_servers] = ()
     arguments: Annotated[str, _parse_arguments] | None = None
+    source: Literal["description", "body", "converted"] | None = None
+    written_by: str | None = None
+    kept_as: Literal["hard", "guard"] | None = None
+    overdoing: bool = False
+    sections: tuple[str, ...] = ()
+
+    @property
+    def provenance(self) -> Provenance | None:
+        """Return what the front matter says about how the case was made, or None if it says nothing."""
+        provenance = Provenance(
+            source=CaseSource(self.source) if self.source else None,
+            written_by=self.written_by,
+            kept_as=KeptAs(self.kept_as) if self.kept_as else None,
+            overdoing=self.overdoing,
+            sections=self.sections,
+        )
+        return None if provenance == Provenance() else provenance
 
 
 @frozen

@@ -1,0 +1,242 @@
+"""Decide which drafted cases `init` keeps: check each one, run a pilot without the skill, and choose."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, count
+
+from attrs import evolve, frozen
+
+from skilltrial.app import pilot
+from skilltrial.case import Case
+from skilltrial.checks import static
+from skilltrial.checks.drafts import fairness, repeats, safety, trying
+from skilltrial.engine import preflight
+from skilltrial.engine.context import RunContext
+from skilltrial.engine.plan import ArmPlan
+from skilltrial.engine.scheduling import pool
+from skilltrial.errors import SandboxUnavailable, UserError
+from skilltrial.sources import cases
+from skilltrial.sources.cases import drafts
+from skilltrial.sources.cases.drafts import CaseDraft
+from skilltrial.sources.formats.case_md.importer import PARTS
+from skilltrial.sources.parsing import names
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.subjects import Subject
+from skilltrial.sources.subjects.coverage import SectionIndex
+from skilltrial.text import one_line
+from skilltrial.tree import Tree
+from skilltrial_core.analysis import case_choice
+from skilltrial_core.analysis.case_choice import Candidate, PilotResult
+from skilltrial_core.records.bundle import NONE
+from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
+from skilltrial_core.text import plural
+
+
+@frozen
+class SoundCase:
+    """A draft that passed every check. Its name is unique among the subject's cases."""
+
+    draft: CaseDraft
+    case: Case
+
+
+@frozen
+class DroppedCase:
+    """A draft that is not kept. Each reason is one line, for the user and for the author."""
+
+    draft: CaseDraft
+    reasons: tuple[str, ...]
+
+    @property
+    def reason(self) -> str:
+        """Return all the reasons as one line."""
+        return " ".join(self.reasons)
+
+
+@frozen
+class KeptCase:
+    """A case to save. Its `files` have its provenance in the front matter of `case.md`."""
+
+    name: str
+    files: Tree
+    case: Case
+    provenance: Provenance
+    pilot: PilotResult | None  # None if the case had no pilot
+
+
+@frozen
+class Selection:
+    """The sound cases that are kept and dropped, and the sections that no old or new case exercises."""
+
+    kept: tuple[KeptCase, ...]
+    dropped: tuple[DroppedCase, ...]
+    unexercised: tuple[str, ...]
+    stopped: str | None = None  # why the pilot is incomplete; the cases that it needs are in neither list
+
+
+class Vetter:
+    """Checks the drafts of one subject, remembers the sound ones, and then chooses among them.
+
+    The context must have the agent of an arm with no agent or model of its own. `shared_files` are files
+    that will be saved beside the case folders, such as a Dockerfile.
+    """
+
+    def __init__(
+        self,
+        context: RunContext,
+        repo: Repository,
+        subject: Subject,
+        all_subjects: Sequence[Subject],
+        shared_files: Tree | None = None,
+    ) -> None:
+        self._context = context
+        self._repo = repo
+        self._subject = subject
+        self._load = partial(drafts.load, repo, subject, all_subjects, shared_files=shared_files or Tree())
+        self._installed = subject.load_files(repo)
+        self._sections = SectionIndex(self._installed)
+        self.existing = cases.read(repo, subject, all_subjects).cases
+        self.sound: list[SoundCase] = []
+
+    def check(self, new_drafts: Sequence[CaseDraft]) -> list[DroppedCase]:
+        """Add the sound drafts to `sound`, and return the faulty ones. No model is called."""
+        faulty = []
+        readable = []
+        for draft in new_drafts:
+            try:
+                case = self._load(draft)
+                reasons = list(self._static_faults(draft, case))
+            except UserError as error:
+                reasons = [str(error)]
+            if reasons:
+                faulty.append(self._drop(draft, reasons))
+            else:
+                readable.append(SoundCase(draft, case))
+        # Repeats among the new drafts are looked for last, so that a faulty draft displaces no sound one.
+        for each, reasons in zip(readable, self._try_in_sandboxes(readable), strict=True):
+            if reasons := reasons or list(self._repeats(each.case)):
+                faulty.append(self._drop(each.draft, reasons))
+            else:
+                self.sound.append(self._with_free_name(each))
+        return faulty
+
+    def select(self, wanted: int) -> Selection:
+        """Run the pilot, and choose at most `wanted` of the sound cases. Converted cases are all kept too."""
+        drafted = [each for each in self.sound if each.draft.source is not CaseSource.CONVERTED]
+        to_pilot = [each.case for each in drafted]
+        results, stopped = pilot.run(self._context, self._subject, self._installed, to_pilot)
+        candidates = [
+            Candidate(
+                case.name, each.draft.source, results.get(case.name, PilotResult()), _is_overdoing(case)
+            )
+            for each, case in zip(drafted, to_pilot, strict=True)
+            if not stopped
+        ]
+        guards = sum(case.provenance.kept_as is KeptAs.GUARD for case in self.existing if case.provenance)
+        choice = case_choice.choose(
+            candidates, wanted, existing_cases=len(self.existing), existing_guards=guards
+        )
+        kept, dropped = [], []
+        for each in self.sound:
+            name = each.case.name
+            if name in choice.dropped:
+                dropped.append(self._drop(each.draft, [choice.dropped[name]]))
+            elif name in choice.kept or each.draft.source is CaseSource.CONVERTED:
+                kept.append(self._keep(each, choice.kept.get(name), results.get(name)))
+        unexercised = self._sections.unexercised([*self.existing, *(each.case for each in kept)])
+        return Selection(tuple(kept), tuple(dropped), unexercised, stopped)
+
+    def _static_faults(self, draft: CaseDraft, case: Case) -> Iterator[str]:
+        """Yield the faults that can be found without running anything."""
+        subject = self._subject
+        yield from safety.faults(case, draft.files)
+        yield from (problem.message for problem in static.faults_of_draft(subject, case))
+        if stray := _stray_files(draft.files):
+            yield f"The agent does not get {', '.join(stray)}. Move each into fixture/, or remove it."
+        if case.grading.verifier and not case.grading.solution:
+            yield "It has no reference solution to test its verifier on. Add verifier/solve.sh."
+        agent = self._context.agent_for(ArmPlan(NONE, None)).agent
+        if refusal := preflight.agent_refusal(case, agent.name):
+            yield refusal.reason
+        yield from fairness.faults(case, draft.files, subject, self._installed)
+        if draft.source is not CaseSource.CONVERTED:  # A converted prompt is the user's, word for word.
+            yield from fairness.prompt_faults(case, subject, self._installed)
+        yield from self._repeats(case)
+
+    def _repeats(self, case: Case) -> Iterator[str]:
+        """Yield a reason if the case repeats an existing case or a sound draft."""
+        if original := repeats.find_original(case, [*self.existing, *(each.case for each in self.sound)]):
+            yield f"It repeats the case {original.name}. Write a different task."
+
+    def _try_in_sandboxes(self, readable: Sequence[SoundCase]) -> list[list[str]]:
+        """Try the cases in parallel, and return the faults of each."""
+        if not readable:
+            return []
+        context = self._context
+        context.reporter.say(f"Trying the images and verifiers of {plural(len(readable), 'draft')}.")
+        found, stopped = pool.run_all(context, (partial(self._try, each) for each in readable))
+        if stopped == pool.INTERRUPTED:
+            raise KeyboardInterrupt
+        if None in found:
+            raise SandboxUnavailable(stopped)
+        return [reasons or [] for reasons in found]
+
+    def _try(self, each: SoundCase) -> list[str]:
+        """Return the faults that one case shows in a sandbox."""
+        may_quote_answer = _is_overdoing(each.case) or each.draft.source is CaseSource.CONVERTED
+        return trying.faults(self._context, self._subject, each.case, may_quote_answer=may_quote_answer)
+
+    def _with_free_name(self, each: SoundCase) -> SoundCase:
+        """Return the case under a name that no case, sound draft or file in the folder of cases has."""
+        taken = [case.name for case in self.existing] + [other.case.name for other in self.sound]
+        taken += self._repo.disk.names(cases.default_folder(self._subject))
+        folded = set(map(names.fold_case, taken))
+        stem = each.case.name
+        options = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        name = next(option for option in options if names.fold_case(option) not in folded)
+        if name == each.draft.name:
+            return each
+        draft = evolve(each.draft, name=name)
+        return SoundCase(draft, self._load(draft))
+
+    def _keep(self, each: SoundCase, kept_as: KeptAs | None, result: PilotResult | None) -> KeptCase:
+        """Record a case's provenance. Its author decides only `overdoing` and `sections`."""
+        provenance = Provenance(
+            source=each.draft.source,
+            written_by=each.draft.written_by,
+            kept_as=kept_as,
+            overdoing=_is_overdoing(each.case),
+            sections=self._sections.exercised_by(each.case),
+        )
+        files = drafts.with_provenance(each.draft.files, provenance)
+        return KeptCase(each.case.name, files, evolve(each.case, provenance=provenance), provenance, result)
+
+    def _drop(self, draft: CaseDraft, reasons: Sequence[str]) -> DroppedCase:
+        """Return a dropped draft. Its reasons become sentences, with paths relative to its folder."""
+        folder = f"{cases.default_folder(self._subject)}/{draft.name}"
+        sentences = []
+        for reason in reasons:
+            line = one_line(reason).removeprefix(f"{folder}: ").removeprefix(f"{folder}/case.md: ")
+            line = line.replace(f"{folder}/", "")
+            first_word = line.partition(" ")[0]
+            line = line[:1].upper() + line[1:] if first_word.isalpha() else line
+            sentences.append(line if line.endswith((".", "?")) else f"{line}.")
+        return DroppedCase(draft, tuple(dict.fromkeys(sentences)))
+
+
+def _is_overdoing(case: Case) -> bool:
+    """Return whether the case says that it tests for overdoing the skill."""
+    return bool(case.provenance and case.provenance.overdoing)
+
+
+def _stray_files(files: Tree) -> list[str]:
+    """Return the names in a case's folder that the case does not use, apart from notes."""
+    present = sorted({entry.path.partition("/")[0] for entry in files.entries})
+    if "dockerfile" in map(str.lower, present):
+        return []
+    known = tuple(map(str.lower, PARTS))
+    return [
+        name
+        for name in present
+        if name.lower() not in known and not name.lower().startswith(("readme", "notes"))
+    ]

@@ -1,0 +1,125 @@
+"""Reject a drafted case that gives away its answer or the skill, or that favours the arm with the skill."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from attrs import evolve
+
+from skilltrial.case import Case, SubjectFiles
+from skilltrial.checks import leaks
+from skilltrial.sources.formats.workspace import skill_copies
+from skilltrial.sources.parsing import text
+from skilltrial.sources.subjects import Subject
+from skilltrial.text import is_text
+from skilltrial.tree import Tree
+
+# A case copies the skill if they share this many words in a row. A file may share more, such as boilerplate.
+_COPIED_WORDS_IN_PROMPT = 8
+_COPIED_WORDS_IN_FILE = 20
+_MIN_COPIED_WORDS = 6  # A skill that is shorter than this could be repeated by chance.
+
+_ASKS_FOR_A_SKILL = re.compile(
+    r"(?i)\b(?:use|using|follow|following|apply|load|invoke|with|per|according to)"
+    r" (?:the|your|this|that) (?:\w+ )?skill\b(?![ -](?:level|tree|set|point|check))"
+)
+_SKILL_LOCATION = re.compile(r"\bSKILL_DIR\b|(?:~|HOME\}?\"?)/\.(?:claude|agents)/skills")
+
+
+def faults(case: Case, files: Tree, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
+    """Yield a reason for each leak in a case. `files` is the case's own folder."""
+    own = evolve(case, task=evolve(case.task, fixture=case.task.case_fixture))
+    for problem in (*leaks.answer_leaks(own), *leaks.skill_leaks(own, subject, lambda: installed.tree)):
+        yield problem.message
+    yield from _copies_in_files(files, subject, installed)
+    yield from _checks_for_the_skill(case, files)
+    if not set(words(case.task.arguments or "")) <= set(words(case.task.prompt)):
+        yield "Its `arguments` say more than its prompt, and `none` does not get them. Remove them."
+
+
+def prompt_faults(case: Case, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
+    """Yield a reason if what the user says names the skill, or repeats its instructions."""
+    said = "\n".join([*case.task.turns, case.user.brief if case.user else ""])
+    if mention := _mention_of(subject, installed, said):
+        yield (
+            f"The prompt names the skill, in {text.excerpt(mention)}. "
+            "Write it as a user who does not know that the skill exists."
+        )
+    # The description says what users ask, so a prompt may share its words.
+    description = str(subject.document.meta.get("description", ""))
+    if copied := _copied_words(said, subject.document.body, _COPIED_WORDS_IN_PROMPT, allowed=description):
+        yield (
+            f"The prompt repeats the skill's words {text.excerpt(copied)}, so the arm without the skill gets "
+            "them too. Say what the user wants, and not how to do it."
+        )
+
+
+def words(source: str) -> list[str]:
+    """Return the words of a text, in lower case."""
+    return re.findall(r"\w+", source.casefold())
+
+
+def _mention_of(subject: Subject, installed: SubjectFiles, prompt: str) -> str | None:
+    """Return the words with which a prompt refers to the subject, or None.
+
+    The name alone does not count, because a skill is often named after its topic, such as "pdf".
+    """
+    name = "|".join(re.escape(alias).replace(r"\-", "[- ]") for alias in sorted(subject.aliases))
+    file = re.escape(installed.main_file.rpartition("/")[2])
+    quote = "[`'\"*]*"
+    patterns = [
+        rf"(?<![\w-])(?:{name}){quote} skill\b",
+        rf"\bskill(?: named| called|:)? {quote}(?:{name})(?![\w-])",
+        rf"(?:^|\b(?:use|run|invoke|with) ){quote}[/$](?:{name})(?![\w/-]|\.\w)",
+    ]
+    found = re.search("|".join(patterns), prompt, re.IGNORECASE | re.MULTILINE)
+    # A skill that is about writing skills has prompts that rightly speak of skills and their files.
+    about = f"{subject.name} {subject.document.meta.get('description', '')}"
+    if not found and not re.search(r"(?i)(?<!this )\bskills?\b", about):
+        found = _ASKS_FOR_A_SKILL.search(prompt) or re.search(rf"(?i)\b{file}\b", prompt)
+    found = found or _SKILL_LOCATION.search(prompt)
+    return found[0] if found else None
+
+
+def _word_runs(sequence: Sequence[str], length: int) -> Iterator[tuple[str, ...]]:
+    """Yield every run of `length` consecutive words."""
+    return (tuple(sequence[start : start + length]) for start in range(len(sequence) - length + 1))
+
+
+def _copied_words(source: str, original: str, length: int, allowed: str = "") -> str | None:
+    """Return the first `length` words in a row that a text shares with the original, or None."""
+    original_words = words(original)
+    length = max(min(length, len(original_words)), _MIN_COPIED_WORDS)
+    runs = set(_word_runs(original_words, length)) - set(_word_runs(words(allowed), length))
+    return next((" ".join(run) for run in _word_runs(words(source), length) if run in runs), None)
+
+
+def _copies_in_files(files: Tree, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
+    """Yield a reason for each file that reaches the agent and holds the skill or a passage of it."""
+    visible = files.where(lambda entry: entry.path.lower().split("/")[0] not in ("case.md", "verifier"))
+    original = skill_copies.OriginalSkill(
+        subject.document, subject.aliases, installed.main_file, lambda: installed.tree
+    )
+    paths = skill_copies.find_copies(visible, original) or [
+        entry.path
+        for entry in visible.entries
+        if is_text(entry.data)
+        and _copied_words(entry.data.decode(errors="replace"), subject.document.body, _COPIED_WORDS_IN_FILE)
+    ]
+    for path in paths:
+        yield f"{path} repeats the skill's text, so the arm without the skill gets it too. Remove that text."
+
+
+def _checks_for_the_skill(case: Case, files: Tree) -> Iterator[str]:
+    """Yield a reason if a script looks for the installed skill, so that its result can depend on the arm."""
+    solution = case.grading.solution
+    not_run = {"case.md", f"verifier/{solution.entry}".lower() if solution else ""}
+    scripts = {
+        entry.path: entry.data.decode(errors="replace")
+        for entry in files.entries
+        if entry.path.lower() not in not_run and not entry.path.lower().startswith("fixture/")
+    }
+    scripts["The hard assertion"] = case.grading.hard_assertion or ""
+    for name, source in scripts.items():
+        reads_skill_use = "TRANSCRIPT" in source and re.search(r"SKILL\\?\.md|\bSkill\b|skills/", source)
+        if reads_skill_use or _SKILL_LOCATION.search(source):
+            yield f"{name} looks for the skill, which only one arm has. Check the result of the task instead."

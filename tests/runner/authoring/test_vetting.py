@@ -1,0 +1,121 @@
+"""Drafted cases are checked, piloted and chosen, with real sandboxes and a scripted agent."""
+
+from types import SimpleNamespace
+
+import pytest
+
+import skilltrial
+from skilltrial import sandboxes
+from skilltrial.app.request import make_request
+from skilltrial.app.running import open_run_context
+from skilltrial.app.vetting import Vetter
+from skilltrial.engine.plan import ArmPlan
+from skilltrial.reporter import SILENT
+from skilltrial.sources import cases, subjects
+from skilltrial.sources.repository import Repository
+from skilltrial_core.analysis.case_choice import PilotResult
+from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
+from support.drafts import CASES, SKILL, checked, draft
+from support.repos import Repo
+
+# The agent logs each run. It succeeds only at a task that says "easy", with or without the skill.
+AGENT = 'read task; echo "${SKILL_DIR:-none} $task" >> %s; case $task in *easy*) echo fix/it;; esac'
+
+SOUND = [
+    checked("old", "Name a branch for the new search page.", source=CaseSource.DESCRIPTION),
+    checked("crash", "Name a branch for the crash.", head="sections: ['## format', Nope]\nkept_as: guard"),
+    checked("easy", "Name a branch for an easy task."),
+    checked("overdone", "Do an easy rename.", head="overdoing: true"),
+    checked("theirs", "Use the branch-name skill on an easy task.", source=CaseSource.CONVERTED),
+]
+FAULTY = {
+    "passes when nothing was done": checked("vacuous", "Name one.", verify="true"),
+    "fails on the reference solution": checked("unsolved", "Name two.", solve="echo other"),
+    "exited with status 3": checked("broken-solution", "Name three.", solve="exit 3"),
+    "only repeats the prompt": checked("told", "Call it fix/it.", verify='grep -qE "fix/(it)" "$ANSWER"'),
+    "appears in the prompt": checked(
+        "told-file", "Save fix/it-2041.", verify="grep -q 2041 out", solve="echo fix/it-2041 > out"
+    ),
+    "set-up": draft("bad-setup", "Name four.", files={"setup.sh": "exit 1"}),
+    "repeats the case crash": checked("again", "Please name a branch for the crash!"),
+    "repeats the case old": checked("old-again", "Name a branch for the old case."),
+    "asks for the network": checked("online", "Name five.", head="network: [example.invalid]"),
+    "has no prompt": draft("unreadable", "", files={"case.md": "## Rubric\n- Good.\n"}),
+}
+
+
+def save(repo, name, files):
+    repo.write({f"{CASES}/{name}/{entry.path}": entry.data for entry in files.entries})
+
+
+def vetting(repo, drafts, wanted, **options):
+    request = make_request({"sandbox": "worktree", **options}, SILENT, repo.root)
+    (skill,) = subjects.discover(request.repo)
+    with open_run_context(request, [ArmPlan("none", None)]) as context:
+        vetter = Vetter(context, request.repo, skill, [skill])
+        faulty = {each.draft.name: each.reason for each in vetter.check(drafts)}
+        return faulty, vetter.select(wanted)
+
+
+@pytest.fixture(scope="module")
+def vetted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vetting")
+    repo, log = Repo(folder / "repo").write(SKILL), folder / "log"
+    save(repo, "old", checked("old", "Name a branch for the old case.").files)
+    repo.commit()
+    faulty, selection = vetting(repo, [*SOUND, *FAULTY.values()], 4, agent_command=AGENT % log)
+    return SimpleNamespace(repo=repo, faulty=faulty, selection=selection, log=log.read_text().splitlines())
+
+
+@pytest.mark.parametrize("reason", FAULTY)
+def test_a_faulty_draft_is_dropped_with_its_reason(vetted, reason):
+    assert reason in vetted.faulty[FAULTY[reason].name]
+
+
+def test_no_sound_draft_is_called_faulty(vetted):
+    assert set(vetted.faulty) == {each.name for each in FAULTY.values()}
+
+
+def test_hard_cases_and_one_guard_are_kept_and_a_converted_case_needs_no_pilot(vetted):
+    assert {case.name: (case.provenance.kept_as, case.pilot) for case in vetted.selection.kept} == {
+        "old-2": (KeptAs.HARD, PilotResult(0, 4)),
+        "crash": (KeptAs.HARD, PilotResult(0, 4)),
+        "overdone": (KeptAs.GUARD, PilotResult(4, 0)),
+        "theirs": (None, None),
+    }
+    (dropped,) = vetted.selection.dropped
+    assert dropped.draft.name == "easy"
+    assert "always passed without the skill" in dropped.reason
+
+
+def test_the_pilot_never_has_the_skill(vetted):
+    assert [line.split()[0] for line in vetted.log] == ["none"] * 16
+
+
+def test_sections_that_no_case_exercises_are_named(vetted):
+    assert vetted.selection.unexercised == ("Tickets",)
+
+
+def test_a_kept_case_is_read_back_as_it_was_tried_with_the_provenance_that_was_observed(vetted):
+    assert vetted.repo.git("status", "--porcelain") == ""
+    for kept in vetted.selection.kept:
+        save(vetted.repo, kept.name, kept.files)
+    repo = Repository(vetted.repo.root)
+    (skill,) = subjects.discover(repo)
+    loaded = {case.name: case for case in cases.load(repo, skill, [skill])}
+    assert all(loaded[kept.name] == kept.case for kept in vetted.selection.kept)
+    assert loaded["crash"].provenance == Provenance(
+        source=CaseSource.BODY, written_by="a-model", kept_as=KeptAs.HARD, sections=("Format",)
+    )
+
+
+def test_run_reuses_no_trial_of_the_pilot_but_a_second_pilot_does(tmp_path, monkeypatch):
+    provider, traits = sandboxes._PROVIDERS["worktree"]
+    monkeypatch.setitem(sandboxes._PROVIDERS, "worktree", (provider, traits._replace(trials_reusable=True)))
+    repo, log = Repo(tmp_path / "repo").write(SKILL).commit(), tmp_path / "log"
+    for _ in range(2):
+        _, selection = vetting(repo, SOUND[1:2], 1, agent_command=AGENT % log)
+        assert len(log.read_text().splitlines()) == 4
+    save(repo, "crash", selection.kept[0].files)
+    skilltrial.run(["branch-name"], repo=repo.root, trials=2, sandbox="worktree", agent_command=AGENT % log)
+    assert len(log.read_text().splitlines()) == 8
