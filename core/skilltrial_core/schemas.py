@@ -28,6 +28,7 @@ DOCUMENTS = {
     "compare": "skilltrial_core.records.answers:CompareResult",
     "blame": "skilltrial_core.records.answers:BlameResult",
     "ablate": "skilltrial_core.records.answers:AblateResult",
+    "improve": "skilltrial_core.records.improvement:ImproveResult",
     "ranking": "skilltrial_core.ranking.boards:Ranking",
     "triggers": "skilltrial_core.rules.triggers:TriggerResults",
 }

@@ -1,9 +1,10 @@
-"""The tests on fresh pairs that `compare`, `blame` and `ablate` share, and the interface that supplies pairs.
+"""The tests on fresh pairs that `compare`, `blame`, `ablate` and `improve` share, and the source of pairs.
 
 In this package, `alpha` is the highest probability of a false alarm that a test is allowed. The package
 `stats` explains the statistical terms.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -14,6 +15,7 @@ from attrs import field, frozen
 from skilltrial_core.records.estimates import Decision
 from skilltrial_core.records.results import ConfirmationResult
 from skilltrial_core.records.verdicts import Tally
+from skilltrial_core.stats.distributions import beta_cdf, binomial_pmf
 from skilltrial_core.stats.sign_test import sign_test_p_value
 
 V = TypeVar("V", contravariant=True)  # what a procedure uses to identify a version of the skill
@@ -165,11 +167,37 @@ def confirm_better_overall(
         if not drawn.total.decided:
             return SuperiorityResult(Decision.CUT_SHORT, so_far)
         pairs_per_case = so_far.cases[cases[0]].attempted
-        reached_limit = total.attempted >= MAX_PAIRS and pairs_per_case >= MAX_PAIRS // 3
+        reached_limit = total.attempted >= max_pairs_overall(len(cases))
         not_ahead = pairs_per_case >= _MIN_PAIRS_TO_JUDGE_MARGIN and total.net_margin <= 0
         if reached_limit or not_ahead or ratio < _GIVE_UP_RATIO:
             decision = Decision.CUT_SHORT if _depends_on_errors(total) else Decision.NOT_CONFIRMED
             return SuperiorityResult(decision, so_far)
+
+
+def max_pairs_overall(cases: int) -> int:
+    """Return the most pairs that `confirm_better_overall` draws in this many cases together."""
+    pairs_per_round = cases * math.ceil(_PAIRS_PER_ROUND / cases)
+    return math.ceil(max(MAX_PAIRS, cases * (MAX_PAIRS // 3)) / pairs_per_round) * pairs_per_round
+
+
+@functools.lru_cache(maxsize=4096)
+def power_overall(cases: int, win_rate: float, loss_rate: float) -> float:
+    """Return about how often `confirm_better_overall` confirms a subject with these rates, at ALPHA.
+
+    It is the probability that the evidence is enough at the test's last pair. The test also stops at an
+    earlier pair if it can, so the true figure is usually a little higher.
+    """
+    if win_rate <= 0:
+        return 0.0
+    pairs, win_share = max_pairs_overall(cases), win_rate / (win_rate + loss_rate)
+    power, wins_needed = 0.0, 0
+    for decisive in range(1, pairs + 1):
+        while _likelihood_ratio(Tally(wins_needed, 0, max(decisive - wins_needed, 0))) < 1 / ALPHA:
+            wins_needed += 1
+        if wins_needed <= decisive:
+            enough_wins = beta_cdf(win_share, wins_needed, decisive - wins_needed + 1)
+            power += binomial_pmf(decisive, pairs, win_rate + loss_rate) * enough_wins
+    return power
 
 
 def _likelihood_ratio(tally: Tally) -> float:

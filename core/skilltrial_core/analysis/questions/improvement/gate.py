@@ -1,0 +1,92 @@
+"""Applies the regression gate of `skilltrial run` to the final draft, on all cases.
+
+The gate's planned pairs only raise suspicions, so they can be pairs that the search already has. Each
+suspicion is then tested on fresh pairs, with the same tests and the same false-alarm rate as in `run`.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from skilltrial_core.analysis.questions.improvement.source import ImproveSource, PairResult, PairsByCase
+from skilltrial_core.records.estimates import Decision
+from skilltrial_core.records.improvement import GateResult
+from skilltrial_core.records.regressions import ConfirmationPlan, RegressionRoute
+from skilltrial_core.records.verdicts import Outcome, Tally, Verdict
+from skilltrial_core.stats.confirmation import CaseSamples, FalseAlarmBudget, RouteSample
+
+
+def run_gate(
+    source: ImproveSource, draft: int, planned: PairsByCase, trials: int
+) -> tuple[GateResult, PairsByCase]:
+    """Test each regression that the planned pairs suggest, and return the verdict and the fresh pairs.
+
+    `planned` has `trials` pairs of the draft against the current version for every case.
+    """
+    budget = FalseAlarmBudget(ConfirmationPlan().false_alarms, len(planned), trials)
+    fresh: dict[str, list[PairResult]] = {name: [] for name in planned}
+    while True:
+        samples = {name: _samples(planned[name], fresh[name]) for name in planned}
+        verdict = _verdict(budget, samples)
+        wanted = _pairs_wanted(budget, samples)
+        if verdict.verdict is Verdict.FAIL or source.stopped or not any(wanted.values()):
+            return verdict, fresh
+        for name, pairs in draw_more(source, draft, wanted).items():
+            fresh[name] += pairs
+
+
+def draw_more(source: ImproveSource, draft: int, wanted: Mapping[str, int]) -> PairsByCase:
+    """Run the wanted number of fresh pairs in each case. Cases that want the same number run together."""
+    drawn: dict[str, Sequence[PairResult]] = {}
+    for count in sorted({count for count in wanted.values() if count > 0}):
+        drawn |= source.draw_fresh(draft, [name for name in wanted if wanted[name] == count], count)
+    return drawn
+
+
+def _samples(planned: Sequence[PairResult], fresh: Sequence[PairResult]) -> CaseSamples:
+    """Return one case's pairs as each route of the gate counts them."""
+    samples = {
+        RegressionRoute.LOST_PAIRS: _sample(
+            [pair.graded for pair in planned], [pair.graded for pair in fresh]
+        )
+    }
+    if any(pair.assertion for pair in planned):
+        samples[RegressionRoute.HARD_ASSERTION] = _sample(
+            [pair.assertion or Outcome.ERROR for pair in planned],
+            [pair.assertion or Outcome.ERROR for pair in fresh],
+        )
+    return samples
+
+
+def _sample(planned: Sequence[Outcome], fresh: Sequence[Outcome]) -> RouteSample:
+    """Return one route's sample. A planned pair with an error may hide a loss, so it counts as one."""
+    return RouteSample(Tally.of(Outcome.LOSS if each is Outcome.ERROR else each for each in planned), fresh)
+
+
+def _pairs_wanted(budget: FalseAlarmBudget, samples: Mapping[str, CaseSamples]) -> dict[str, int]:
+    """Return for each case how many more fresh pairs it needs before one of its tests could decide."""
+    wanted = {
+        name: max((test.min_pairs_to_decide for test in budget.case_tests(case).values()), default=0)
+        for name, case in samples.items()
+    }
+    for route, progress in budget.pooled_tests(list(samples.values())).items():
+        for (name, case), total in zip(samples.items(), progress.fresh_pairs_wanted, strict=True):
+            if route in case:
+                wanted[name] = max(wanted[name], total - len(case[route].fresh))
+    return wanted
+
+
+def _verdict(budget: FalseAlarmBudget, samples: Mapping[str, CaseSamples]) -> GateResult:
+    """Return the gate's verdict if no more pairs come. It passes only if every test has cleared the draft."""
+    decisions = [
+        (name, test.result.decision)
+        for name, case in samples.items()
+        for test in budget.case_tests(case).values()
+    ]
+    for route, progress in budget.pooled_tests(list(samples.values())).items():
+        tested = [name for name, case in samples.items() if route in case]
+        behind = [name for name in tested if Tally.of(samples[name][route].fresh).net_margin < 0]
+        decisions += [(name, progress.decision) for name in behind or tested]
+    if confirmed := [name for name, decision in decisions if decision is Decision.CONFIRMED]:
+        return GateResult(verdict=Verdict.FAIL, cases=tuple(dict.fromkeys(confirmed)))
+    if undecided := [name for name, decision in decisions if decision is not Decision.NOT_CONFIRMED]:
+        return GateResult(verdict=Verdict.INCONCLUSIVE, cases=tuple(dict.fromkeys(undecided)))
+    return GateResult(verdict=Verdict.PASS)
