@@ -1,0 +1,68 @@
+"""Find the files that an instruction file imports with `@path`, by the rules of Claude Code."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from skilltrial.sources.parsing import frontmatter
+from skilltrial.sources.relpaths import parent
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+_IMPORT = re.compile(r"(?:^|\s)@((?:[\w./~-])(?:[^\s\\]|\\ )*)")
+_ONLY_PLAIN_IMPORTS = re.compile(r"(?:\n*@[A-Za-z0-9./-]+ *(?:\n|\Z))+\s*")
+_HTML_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
+_TRAILING_PUNCTUATION = ".,;:!?)]"
+
+
+def imports_of(text: str, file_path: str) -> list[str]:
+    """Return the paths that a file imports, whether or not they exist.
+
+    `file_path` and the results are relative to the workspace. A path outside the workspace starts with `../`,
+    `/` or `~/`.
+    """
+    paths = (
+        written if written.startswith("~/") else posixpath.join(parent(file_path), written)
+        for written in _written_paths(text)
+    )
+    return list(dict.fromkeys(map(posixpath.normpath, paths)))
+
+
+def is_import_line(line: str) -> bool:
+    """Return whether a line of Markdown is one `@path` and nothing else."""
+    return _IMPORT.fullmatch(line.strip()) is not None
+
+
+@functools.lru_cache(maxsize=1024)  # Most files are read both in the working tree and at the base.
+def _written_paths(text: str) -> tuple[str, ...]:
+    """Return each imported path as it is written, without its `#fragment` and the punctuation after it."""
+    if "@" not in text:
+        return ()
+    matches = (match for prose in _prose(frontmatter.split(text).body) for match in _IMPORT.findall(prose))
+    paths = (match.partition("#")[0].rstrip(_TRAILING_PUNCTUATION).replace("\\ ", " ") for match in matches)
+    return tuple(filter(None, paths))
+
+
+def _prose(source: str) -> Iterator[str]:
+    """Yield the pieces of a Markdown text that can hold an import. Code and HTML cannot."""
+    if _ONLY_PLAIN_IMPORTS.fullmatch(source):  # This common form needs no parser, which is slow to import.
+        yield source
+        return
+    for block in _parser().parse(source):
+        if block.type == "html_block" and block.content.lstrip().startswith("<!--"):
+            yield _HTML_COMMENT.sub("", block.content).partition("<!--")[0]
+        elif block.type == "inline" and "@" in block.content:
+            tokens = _parser(inline=True).parseInline(block.content)[0].children or ()
+            yield from (token.content for token in tokens if token.type == "text")
+
+
+@functools.cache
+def _parser(*, inline: bool = False) -> "MarkdownIt":
+    """Return a parser of blocks, or with `inline` one that also parses the text in them."""
+    from markdown_it import MarkdownIt
+
+    # Escapes stay as they are written, because `\ ` is part of a path and `\@` starts no import.
+    return MarkdownIt("commonmark").disable("escape" if inline else "inline")
