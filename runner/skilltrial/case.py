@@ -106,6 +106,7 @@ class Environment:
     cpus: float | None = None
     memory_mb: int | None = None
     build_timeout: float | None = None
+    build_offline: bool = False  # If the image has to be built, its steps get no network.
     startup: Startup | None = None  # With None, the image's ENTRYPOINT is not run.
 
     @property

@@ -184,7 +184,11 @@ class Vetter:
     def _try(self, each: SoundCase) -> list[str]:
         """Return the faults that one case shows in a sandbox."""
         may_quote_answer = _is_overdoing(each.case) or each.draft.source is CaseSource.CONVERTED
-        return trying.faults(self._context, self._subject, each.case, may_quote_answer=may_quote_answer)
+        case = each.case
+        if safety.own_dockerfile(case, each.draft.files) and not self._context.settings.allow_network:
+            environment = evolve(case.task.environment, build_offline=True)
+            case = evolve(case, task=evolve(case.task, environment=environment))
+        return trying.faults(self._context, self._subject, case, may_quote_answer=may_quote_answer)
 
     def _with_free_name(self, each: SoundCase) -> SoundCase:
         """Return the case under a name that no case, sound draft or file in the folder of cases has."""

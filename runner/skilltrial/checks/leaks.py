@@ -125,7 +125,7 @@ def _visible_expected_strings(case: Case, visible: VisibleText) -> Iterator[Prob
     verifier = grading.verifier.tree.get(grading.verifier.entry) if grading.verifier else None
     verifier_source = verifier.data.decode(errors="replace") if verifier else ""
     lines = f"{verifier_source}\n{grading.hard_assertion or ''}".split("\n")
-    for expected in dict.fromkeys(map(_string_required_by, lines)):
+    for expected in dict.fromkeys(map(string_required_by, lines)):
         if expected is None or len(expected) < _MIN_ANSWER_CHARS:
             continue
         place = visible.locate(expected)
@@ -144,7 +144,7 @@ def _is_distinctive(string: str) -> bool:
     return len(string) >= 16 or (len(string) >= 6 and any(map(str.isdigit, string)))
 
 
-def _string_required_by(line: str) -> str | None:
+def string_required_by(line: str) -> str | None:
     """Return the literal string that a shell line requires `$ANSWER` to contain.
 
     Return None if the line is not a plain `grep` of `$ANSWER`, or if a match may mean failure. A `grep` after

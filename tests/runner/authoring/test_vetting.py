@@ -119,3 +119,19 @@ def test_run_reuses_no_trial_of_the_pilot_but_a_second_pilot_does(tmp_path, monk
     save(repo, "crash", selection.kept[0].files)
     skilltrial.run(["branch-name"], repo=repo.root, trials=2, sandbox="worktree", agent_command=AGENT % log)
     assert len(log.read_text().splitlines()) == 8
+
+
+@pytest.mark.docker
+def test_a_drafted_image_is_built_without_the_network(tmp_path):
+    # The comment makes the step new, so that it is not taken from Docker's cache.
+    only_loopback = f"RUN ! grep -q eth0 /proc/net/dev # {tmp_path}"
+    drafts = [
+        draft(name, f"Name a {name} branch.", files={"Dockerfile": f"FROM skilltrial-base\n{step}\n"})
+        for name, step in {"offline": only_loopback, "broken": "RUN exit 7"}.items()
+    ]
+    repo = Repo(tmp_path).write(SKILL).commit()
+    faulty, selection = vetting(repo, drafts, 2, sandbox="docker", agent_command="true")
+    assert list(faulty) == ["broken"]
+    assert "did not build" in faulty["broken"] and "--allow-network" in faulty["broken"]
+    # Without a judge, nothing shows how hard a case with only a rubric is.
+    assert [(case.name, case.provenance.kept_as) for case in selection.kept] == [("offline", None)]

@@ -38,7 +38,14 @@ class BuildFailed(Exception):
 
 
 def build_image(
-    engine: DockerEngine, context: Tree, tag: str, timeout: float, platform: str | None, reporter: Reporter
+    engine: DockerEngine,
+    context: Tree,
+    tag: str,
+    timeout: float,
+    platform: str | None,
+    reporter: Reporter,
+    *,
+    offline: bool = False,
 ) -> None:
     """Build the context's Dockerfile as `tag` and report each step, or raise `BuildFailed`.
 
@@ -49,7 +56,7 @@ def build_image(
     builder = _build_with_buildx if has_buildx else _build_with_legacy_builder
     log.debug("building image %s from %d bytes", tag, len(archive))
     try:
-        builder(engine, archive, tag, timeout, platform, reporter)
+        builder(engine, archive, tag, timeout, platform, reporter, offline)
     except (subprocess.TimeoutExpired, queue.Empty):
         raise BuildFailed(f"the build took more than {timeout:g} seconds") from None
     except BuildFailed as failure:
@@ -126,7 +133,13 @@ def _has_buildx() -> bool:
 
 
 def _build_with_legacy_builder(
-    engine: DockerEngine, archive: bytes, tag: str, timeout: float, platform: str | None, reporter: Reporter
+    engine: DockerEngine,
+    archive: bytes,
+    tag: str,
+    timeout: float,
+    platform: str | None,
+    reporter: Reporter,
+    offline: bool = False,
 ) -> None:
     """Build through the engine's API. Raise `queue.Empty` if that takes more than `timeout` seconds."""
     api = engine.connect(timeout + 1, engine.api.api_version)
@@ -145,6 +158,7 @@ def _build_with_legacy_builder(
                 tag=tag,
                 labels={CONTENT_LABEL: tag},
                 platform=platform,
+                network_mode="none" if offline else None,
                 timeout=timeout + 1,
                 forcerm=True,
                 decode=True,
@@ -174,12 +188,20 @@ def _build_with_legacy_builder(
 
 
 def _build_with_buildx(
-    engine: DockerEngine, archive: bytes, tag: str, timeout: float, platform: str | None, reporter: Reporter
+    engine: DockerEngine,
+    archive: bytes,
+    tag: str,
+    timeout: float,
+    platform: str | None,
+    reporter: Reporter,
+    offline: bool = False,
 ) -> None:
     """Build with `docker build`. It uses the engine's own builder, the only one that sees local images."""
     command = ["docker", "build", "--progress=plain", f"--label={CONTENT_LABEL}={tag}", f"--tag={tag}"]
     if platform:
         command.append(f"--platform={platform}")
+    if offline:
+        command.append("--network=none")
     variables = {**engine.environment, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
     variables.pop("BUILDX_BUILDER", None)
     reported: set[str] = set()  # buildx repeats a step's first line when it returns to that step

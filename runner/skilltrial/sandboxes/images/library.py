@@ -62,7 +62,9 @@ class ImageLibrary:
             if key not in self._images:
                 with self._engine.as_user_error(f"The image {name or 'of this run'} could not be prepared"):
                     if environment.build:
-                        origin = self.origins.from_dockerfile(environment.build, environment.build_timeout)
+                        origin = self.origins.from_dockerfile(
+                            environment.build, environment.build_timeout, offline=environment.build_offline
+                        )
                     else:
                         origin = self.origins.from_name(name)
                     self._images[key] = self._adapt(origin, environment, skills_to_remove)

@@ -66,7 +66,7 @@ class ImageOrigins:
         self._pull_if_missing(name, self._engine.platform)
         return ImageOrigin(name)
 
-    def from_dockerfile(self, context: Tree, timeout: float | None) -> ImageOrigin:
+    def from_dockerfile(self, context: Tree, timeout: float | None, *, offline: bool = False) -> ImageOrigin:
         """Build a case's Dockerfile, unless it was already built from the same files and parent images."""
         entry = context.get("Dockerfile")
         original = entry.data.decode(errors="replace") if entry else ""
@@ -89,10 +89,16 @@ class ImageOrigins:
                     timeout or build.BUILD_TIMEOUT,
                     self._engine.platform,
                     self._reporter,
+                    offline=offline,
                 )
             except build.BuildFailed as failure:
                 if pull_errors:
                     raise UserError(f"The case's Dockerfile did not build. {pull_errors[0]}") from None
+                if offline:
+                    raise UserError(
+                        f"The case's Dockerfile did not build: {failure}. Fix it. "
+                        "A drafted Dockerfile is built without the network, unless --allow-network is given."
+                    ) from None
                 raise UserError(
                     f"The case's Dockerfile did not build: {failure}. Fix it, and run the command again."
                 ) from None
