@@ -16,6 +16,7 @@ from skilltrial_core.records.fields import Amount, Count, Ordinal
 from skilltrial_core.records.history_entries import HistoryEntry
 from skilltrial_core.records.labels import Label
 from skilltrial_core.records.regressions import MAX_FALSE_ALARM_RATE, PLAN_OF_OLD_BUNDLES, ConfirmationPlan
+from skilltrial_core.records.subjects import SubjectKind
 
 NEW, PREVIOUS, NONE = "new", "previous", "none"  # the names of the arms of `skilltrial run`
 MAX_PAIRS = 100_000  # cases times trials; a stored bundle with a larger plan is treated as damaged
@@ -175,6 +176,12 @@ class Invocation(StrEnum):
     FORCED = "forced"  # it is invoked by name, before the task
     AUTO = "auto"  # it is only installed, and the agent decides whether to load it
     UNTIL_LOADED = "until loaded"  # like AUTO, but the trial stops once it has loaded, and is not graded
+    BY_FILE_NAME = "by file name"  # it is an instruction file, which the agent reads because of its name
+
+    @property
+    def subject_kind(self) -> SubjectKind:
+        """Return the kind of subject that is tested in this way."""
+        return SubjectKind.INSTRUCTION_FILE if self is Invocation.BY_FILE_NAME else SubjectKind.SKILL
 
 
 @frozen
@@ -184,6 +191,7 @@ class SkillEvidence:
     `mounted` says whether the run was given the skill. If it is null, every arm except `none` was given it.
     `forced` is false if the skill was only installed, so that the agent was free not to load it. In such a
     run, `first_loaded` names the installed skill that the agent loaded first, which may be another skill.
+    An instruction file is never invoked. There, `forced` says whether the agent sends it in every run.
     """
 
     reached: bool

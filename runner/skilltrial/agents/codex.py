@@ -13,7 +13,14 @@ from attrs import evolve, frozen
 from skilltrial.agents import conversation, loading_edits, mcp_config, process, skill_text
 from skilltrial.agents.conversation import ModelCallLimit, TurnState
 from skilltrial.agents.events import Event, as_dict, as_text, content_text, to_json
-from skilltrial.agents.protocol import Agent, AgentInput, AgentResult, AgentTraits
+from skilltrial.agents.protocol import (
+    Agent,
+    AgentInput,
+    AgentResult,
+    AgentTraits,
+    InstructionRules,
+    SubfolderRule,
+)
 from skilltrial.agents.recording import TranscriptRecorder
 from skilltrial.agents.skill_detection import SkillMarkers
 from skilltrial.case import SubjectFiles
@@ -71,6 +78,13 @@ class CodexAgent(Agent):
         skill_parts=frozenset(
             {"name", "description", loading_edits.FRONT_MATTER, loading_edits.CODEX_POLICY}
         ),
+        instructions=InstructionRules(
+            (("AGENTS.override.md",), ("AGENTS.md",)),
+            import_depth=0,
+            max_bytes=32 * 1024,
+            subfolders=SubfolderRule.STARTS_THERE,
+            certain=True,
+        ),
     )
     skill_markers = SkillMarkers(r"<skill>\s*<name>{name}</name>")
 
@@ -125,9 +139,11 @@ def _arguments(sandbox: Sandbox, agent_input: AgentInput, gateway_url: str) -> l
         settings.append("skills.bundled.enabled=false")
     variable_names = [*dict(agent_input.task.environment.variables), *agent_input.variables]
     settings += [_mcp_setting(server, variable_names) for server in agent_input.servers]
+    folder = agent_input.instruction_folder
     return [
         sandbox.runtime_path(),
         "exec",
+        *([] if folder == "." else [f"--cd={sandbox.workspace}/{folder}"]),
         "--json",
         "--skip-git-repo-check",
         "--dangerously-bypass-approvals-and-sandbox",  # Codex already runs in the trial's sandbox

@@ -56,6 +56,8 @@ class CommandAgent(Agent):
         skill_readable = False
         if skill := agent_input.skill:
             skill_readable = sandbox.read(f"{variables['SKILL_DIR']}/{skill.main_file}", 1) is not None
+        elif agent_input.instructions:
+            skill_readable = sandbox.read(variables["INSTRUCTION_FILE"], 1) is not None
         transcript = TranscriptRecorder()
         ending, answer, error = Ending.FINISHED, "", None
         for number, prompt in enumerate(user_turns(agent_input.task.turns, agent_input.user, transcript), 1):
@@ -91,6 +93,8 @@ def _prepare_environment(
     variables = {**agent_input.variables, "TRIAL": str(agent_input.number)}
     if agent_input.skill:
         variables["SKILL_DIR"] = sandbox.skill_dir(agent_input.skill.name)
+    if instructions := agent_input.instructions:
+        variables["INSTRUCTION_FILE"] = f"{sandbox.workspace}/{instructions.main_file}"
     if companions := agent_input.task.companions:
         variables["COMPANION_SKILL_DIRS"] = ":".join(sandbox.skill_dir(skill.name) for skill in companions)
     if agent_input.servers:

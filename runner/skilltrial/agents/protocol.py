@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 from attrs import field, frozen
 
@@ -32,7 +32,7 @@ class UserResponder(Protocol):
 class AgentInput:
     """Everything that an agent gets for one trial.
 
-    The skill, its companions and the fixture are already in the sandbox.
+    The skill or the instruction file, the companions and the fixture are already in the sandbox.
     """
 
     task: Task
@@ -46,6 +46,9 @@ class AgentInput:
     plugin_root: str | None = None  # where the task's plugin is mounted
     servers: tuple[McpEndpoint, ...] = field(default=(), kw_only=True)  # the task's MCP servers
     user: UserResponder | None = None
+    instructions: SubjectFiles | None = None  # the instruction file that was put into the workspace
+    # The folder to which the instruction file under test applies. It is the same on the arm without the file.
+    instruction_folder: str = "."
 
     @property
     def skill_names(self) -> list[str]:
@@ -66,7 +69,7 @@ class AgentResult:
     answer: str = ""  # at most limits.VERIFIER_ANSWER_BYTES
     transcript: tuple[Step, ...] = ()  # at most limits.WHOLE_TRANSCRIPT_BYTES
     error: str | None = None
-    # Whether the agent could read its skill. Only an agent whose model calls may not be visible sets this.
+    # Whether the agent could read its subject. Only an agent whose model calls may be invisible sets this.
     skill_readable: bool | None = None
     skill_problems: tuple[str, ...] = ()  # as in `Run.skill_problems`
 
@@ -77,6 +80,29 @@ class DefaultWhen(Enum):
     NEVER = auto()
     WITH_A_KEY = auto()  # there is a credential for a Claude model
     OTHERWISE = auto()
+
+
+class SubfolderRule(Enum):
+    """When an agent reads an instruction file that is in a subfolder of the workspace."""
+
+    ALWAYS = auto()
+    ON_DEMAND = auto()  # after it has opened a file in that folder
+    STARTS_THERE = auto()  # only if it is started in that folder, so its trials start there
+
+
+class InstructionRules(NamedTuple):
+    """Which instruction files an agent reads. The defaults describe an agent that may read any of them."""
+
+    # Groups of paths in a folder. The agent reads the files of the first group of which the folder has any.
+    names: tuple[tuple[str, ...], ...] = (
+        ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md", ".claude/AGENTS.md", "GEMINI.md"),
+    )
+    usual_name: str = "AGENTS.md"
+    preference_applies_below: bool = False  # a file of an earlier group also decides for all subfolders
+    import_depth: int = 4  # how many `@path` imports it follows in a row
+    max_bytes: int | None = None  # it reads only so much of a file
+    subfolders: SubfolderRule = SubfolderRule.ON_DEMAND
+    certain: bool = False  # False if the user chooses the program, so that its real rules are unknown
 
 
 @frozen
@@ -96,6 +122,7 @@ class AgentTraits:
     permission_rules: bool = False  # its tool calls can be compared with a skill's `allowed-tools`
     # The parts of a skill that take effect in its trials, by their names in `skill_parts.used_parts`.
     skill_parts: frozenset[str] = frozenset()
+    instructions: InstructionRules = InstructionRules()
 
 
 class Agent(ABC):

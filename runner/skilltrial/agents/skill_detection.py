@@ -7,7 +7,8 @@ agent's escaping therefore do not hide it.
 import functools
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from attrs import frozen
 
@@ -56,7 +57,7 @@ class SkillLoadDetector:
         with self._lock:
             self._request_count += 1
             if self._unseen_lines:
-                letters = _letters_and_digits(text)
+                letters = letters_and_digits(text)
                 self._unseen_lines = frozenset(line for line in self._unseen_lines if line not in letters)
             if not self._heading_seen and self._skill.name in text:
                 # A heading that the task's prompt quotes does not count.
@@ -71,7 +72,7 @@ class SkillLoadDetector:
             total, missing = len(self._lines), len(self._unseen_lines)
             if not self._request_count:
                 return SkillEvidence(reached=False, how="the model was never called")
-            if not missing and (self._heading_seen or _is_distinctive(self._own_lines())):
+            if not missing and (self._heading_seen or is_distinctive(self._own_lines())):
                 if not total:
                     return SkillEvidence(reached=True, how="the skill was loaded by name; its body is empty")
                 request = self._complete_at_request
@@ -110,13 +111,13 @@ class SkillLoadDetector:
     def _is_mostly_seen(self) -> bool:
         """Return whether the requests held at least half of the text that only the skill has."""
         # This first test avoids searching the fixture in the usual case, where nothing leaked.
-        if not _is_distinctive(self._lines - self._unseen_lines):
+        if not is_distinctive(self._lines - self._unseen_lines):
             return False
         seen = self._own_lines() - self._unseen_lines
-        return _is_distinctive(seen) and 2 * _counted_length(seen) >= _counted_length(self._own_lines())
+        return is_distinctive(seen) and 2 * counted_length(seen) >= counted_length(self._own_lines())
 
 
-def _letters_and_digits(text: str) -> str:
+def letters_and_digits(text: str) -> str:
     """Return the text with everything but letters and digits removed.
 
     A request may be a megabyte long, so the slow regular expression runs only on text that is not ASCII.
@@ -125,14 +126,14 @@ def _letters_and_digits(text: str) -> str:
     return kept if kept.isascii() else _NOT_LETTERS.sub("", kept)
 
 
-def _counted_length(lines: frozenset[str]) -> int:
+def counted_length(lines: frozenset[str]) -> int:
     """Return the total length of the lines, without those that are short enough to occur by chance."""
     return sum(len(line) for line in lines if len(line) >= _MIN_DISTINCTIVE_LINE)
 
 
-def _is_distinctive(lines: frozenset[str]) -> bool:
+def is_distinctive(lines: frozenset[str]) -> bool:
     """Return whether these lines are too much text to be in a request by chance."""
-    return _counted_length(lines) >= _MIN_DISTINCTIVE_LENGTH
+    return counted_length(lines) >= _MIN_DISTINCTIVE_LENGTH
 
 
 def _body_lines(skill: SubjectFiles, markers: SkillMarkers) -> frozenset[str]:
@@ -141,7 +142,7 @@ def _body_lines(skill: SubjectFiles, markers: SkillMarkers) -> frozenset[str]:
     if markers.fills_in:
         separators += [skill_parts.COMMAND_PATTERN, skill_parts.argument_pattern(skill)]
     pieces = re.split("|".join(filter(None, separators)), skill_text.read(skill).body)
-    return frozenset(filter(None, map(_letters_and_digits, pieces)))
+    return frozenset(filter(None, map(letters_and_digits, pieces)))
 
 
 def _heading_pattern(name: str, plugin: Plugin, markers: SkillMarkers) -> re.Pattern[str]:
@@ -164,16 +165,20 @@ def _heading_pattern(name: str, plugin: Plugin, markers: SkillMarkers) -> re.Pat
 @functools.lru_cache(maxsize=16)
 def _lines_only_in_skill(lines: frozenset[str], skill: SubjectFiles, task: Task) -> frozenset[str]:
     """Return the lines that the model could only have got from the skill's body."""
-    for text in _texts_outside_body(skill, task):
-        letters = _letters_and_digits(text)
+    return lines_not_in(lines, chain([skill_text.read(skill).description], texts_of_task(task)))
+
+
+def lines_not_in(lines: frozenset[str], texts: Iterable[str]) -> frozenset[str]:
+    """Return the lines that none of the texts contains. Each line is only its letters and digits."""
+    for text in texts:
+        letters = letters_and_digits(text)
         lines = frozenset(line for line in lines if line not in letters)
     return lines
 
 
-def _texts_outside_body(skill: SubjectFiles, task: Task) -> Iterator[str]:
-    """Yield the other texts that the model may see: prompts, the description, fixtures and companions."""
+def texts_of_task(task: Task) -> Iterator[str]:
+    """Yield the texts that the model may see on every arm: the prompts, the fixture and the companions."""
     yield from task.turns
-    yield skill_text.read(skill).description
     for tree in (task.fixture, *(companion.tree for companion in task.companions)):
         for entry in tree.entries:
             if len(entry.data) <= limits.DOCUMENT_BYTES and is_text(entry.data):

@@ -69,7 +69,7 @@ def require_consent_to_skill_commands(
     """Raise `UserError` if a skill's commands or hooks would run on the user's machine without consent."""
     if settings.allow_skill_commands or sandboxes.traits(settings.sandbox).isolated:
         return
-    installed = [(skill, task.plugin)] if skill else []
+    installed = [(skill, task.plugin)] if skill and skill.kind.is_invoked else []
     installed += [(companion, Plugin()) for companion in task.companions]
     runnable = skill_parts.RUNS_PROGRAMS & agent.traits.skill_parts
     for files, plugin in installed:

@@ -45,6 +45,7 @@ def prepare_experiment(
     """
     if source is None:
         require_consent(context, experiment)
+        experiment = experiment.with_messages(warnings=_check_instruction_files(context, experiment))
     source = source or context.trial_source
     origin = source.origin(experiment)
     messages = experiment.messages
@@ -89,13 +90,30 @@ def require_consent(context: RunContext, experiment: Experiment) -> None:
             consent.require_consent_to_skill_commands(arm.skill, arm.task(case), agent, context.settings)
 
 
+def _check_instruction_files(context: RunContext, experiment: Experiment) -> list[str]:
+    """Return the warnings about how each arm's agent reads the first instruction file of the experiment.
+
+    Raises `UserError` if an agent does not read it at all.
+    """
+    arms = [arm for arm in experiment.arms if arm.skill and not arm.skill.kind.is_invoked]
+    if not arms:
+        return []
+    from skilltrial.engine import instruction_checks
+
+    instructions, warnings = arms[0].skill, []
+    assert instructions
+    for agent in dict.fromkeys(context.agent_for(arm).agent.name for arm in arms):
+        instruction_checks.require_agent_reads(instructions, agent)
+        warnings += instruction_checks.find_warnings(instructions, experiment.cases, agent)
+    return warnings
+
+
 def _ensure_images(provider: SandboxProvider, experiment: Experiment) -> dict[str, Image]:
     """Return each case's image by case name, and build those that do not exist yet."""
-    skill_names = sorted({skill.name for skill in experiment.skill_versions})
     images = {}
     for case in experiment.cases:
         try:
-            images[case.name] = provider.ensure_image(case.task.environment, without=skill_names)
+            images[case.name] = provider.ensure_image(case.task.environment, without=experiment.skill_names)
         except UserError as error:
             raise UserError(f"{case.origin}: {error}") from None
     return images

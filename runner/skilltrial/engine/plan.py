@@ -192,6 +192,21 @@ class Experiment:
         return tuple(filter(None, [*(arm.skill for arm in self.arms), self.withheld]))
 
     @property
+    def skill_names(self) -> list[str]:
+        """Return the names under which the arms install the skill. An instruction file has none."""
+        return sorted({skill.name for skill in self.skill_versions if skill.kind.is_invoked})
+
+    @property
+    def instruction_folder(self) -> str:
+        """Return the folder to which the instruction file under test applies. For a skill, it is "."."""
+        subject = self.skill_versions[0]
+        if subject.kind.is_invoked:
+            return "."
+        from skilltrial.agents.instruction_loading import folder_of
+
+        return folder_of(subject)
+
+    @property
     def comparisons_to_confirm(self) -> tuple[Comparison, ...]:
         """Return the comparisons in which a suspected regression is tested on fresh trials."""
         if not self.sampling.confirm:
@@ -305,7 +320,7 @@ def plan_against_none(
         comparisons=(EFFICACY,),
         cases=cases,
         trials=settings.trials,
-        invocation=Invocation(settings.invoke),
+        invocation=Invocation(settings.invoke) if files.kind.is_invoked else Invocation.BY_FILE_NAME,
         selection=CaseSelection(
             planned_cases=tuple(case.name for case in cases),
             needs_judge=any(case.needs_judge for case in cases),

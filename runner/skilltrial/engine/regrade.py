@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from attrs import evolve, field, frozen
 
-from skilltrial.case import Case
+from skilltrial.case import Case, SubjectFiles
 from skilltrial.engine import consent, forced_pairs
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.execution import execute_one, prepare_experiment
@@ -27,7 +27,6 @@ from skilltrial.errors import UserError
 from skilltrial.models import providers
 from skilltrial.reporter import Warn
 from skilltrial.settings import Settings
-from skilltrial.sources.subjects import stored_version
 from skilltrial_core import rules
 from skilltrial_core.records.bundle import (
     Arm,
@@ -78,12 +77,12 @@ def _has_same_task(record: CaseRecord, case: Case, store: Store) -> bool:
 
 
 def plan_regrade(
-    bundle: Bundle, cases: Sequence[Case], mounted_as: str, store: Store, settings: Settings
+    bundle: Bundle, cases: Sequence[Case], subject: SubjectFiles, store: Store, settings: Settings
 ) -> Experiment:
     """Return an experiment with the bundle's arms and options, and the current cases.
 
     A case without stored trials stays in the plan, so the verdict cannot ignore a case that might have
-    failed. `mounted_as` is the name of the skill's folder in the sandbox.
+    failed. Each arm gets `subject` with its own stored files.
     """
     names_in_bundle = {record.name for record in bundle.cases}
     if bundle.shard:
@@ -95,7 +94,7 @@ def plan_regrade(
         for case in cases
         if case.name not in names_in_bundle
     ]
-    arms = tuple(_load_arm(bundle, arm, mounted_as, store) for arm in bundle.arms)
+    arms = tuple(_load_arm(bundle, arm, subject, store) for arm in bundle.arms)
     files = next(arm.skill for arm in arms if arm.skill)
     experiment = plan_against_none(
         files, cases, settings, name=bundle.skill, path=bundle.path, key=bundle.key
@@ -132,7 +131,7 @@ def plan_regrade(
     )
 
 
-def _load_arm(bundle: Bundle, arm: Arm, mounted_as: str, store: Store) -> ArmPlan:
+def _load_arm(bundle: Bundle, arm: Arm, subject: SubjectFiles, store: Store) -> ArmPlan:
     """Return the plan for an arm of the bundle, with the stored version of its skill."""
     if not arm.skill_digest:
         return ArmPlan(arm.name, None)
@@ -142,7 +141,7 @@ def _load_arm(bundle: Bundle, arm: Arm, mounted_as: str, store: Store) -> ArmPla
             f"The store {store.root} holds no trial of the arm {arm.name}. "
             f"Run `skilltrial run {bundle.skill}` to make new trials."
         )
-    return ArmPlan(arm.name, stored_version(mounted_as, tree) if tree else None)
+    return ArmPlan(arm.name, evolve(subject, tree=tree) if tree else None)
 
 
 def execute_regrade(context: RunContext, experiment: Experiment, bundle: Bundle) -> Bundle:

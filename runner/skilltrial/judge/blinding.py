@@ -1,6 +1,7 @@
 """Hide from the judge which run had the skill.
 
 This hides the skill's name, its folder and the tool calls that load it. It never removes the agent's work.
+For an instruction file, it hides the file's names, the calls that only read it, and its text in their output.
 """
 
 import re
@@ -35,6 +36,7 @@ _SKILLS_FOLDER = re.compile(rf"{_PATH_START}(?:skilltrial|\.claude|\.agents|\.co
 _COMMAND = re.compile(r"""(?:'[^'\n]*'|"[^"\n]*"|\\\n|(?!&&|\|\|)[^;\n])*+(?:&&|\|\||[;\n]|\Z)""")
 # A program that only prints a file or lists a folder, with its options.
 _VIEWER = r"""(?:cat|sed|head|tail|nl|less|ls)(?: +['"]?(?:-[a-hj-zA-Z\d]+|\d[\d,$]*p?)['"]?)*"""
+_REST_OF_VIEWER = rf"(?: +2>\S+)?(?: *\| *{_VIEWER})*[\s&|;]*"  # what may follow the path that it is given
 _CD_OR_NOTHING = re.compile(r"\s*(?:cd \S+)?[\s&|;]*")
 
 
@@ -42,6 +44,8 @@ class Blinder:
     """Replaces whatever identifies a skill with a placeholder. It treats every arm's text the same way."""
 
     def __init__(self, skills: Sequence[SubjectFiles], task: str) -> None:
+        instructions = [files for files in skills if not files.kind.is_invoked]
+        skills = [files for files in skills if files.kind.is_invoked]
         names = sorted({skill.name for skill in skills}, key=lambda name: (-len(name), name))
         self._skills = skills
         self._names = {name.lower() for name in names}
@@ -49,6 +53,12 @@ class Blinder:
         self._loading_command = _loading_pattern(self._main_files)
         self._folder_patterns = [_folder_pattern(name) for name in names]
         self._name_patterns = [_reference_pattern(name) for name in names]
+        self._instructions = None
+        if instructions:
+            from skilltrial.judge.instruction_blinding import InstructionBlinder
+
+            self._instructions = InstructionBlinder(instructions, task)
+            self._name_patterns += filter(None, [self._instructions.name_pattern])
         task = self.text(task)
         # In a task about skills, words such as "the skill" and its main file's name are part of the work.
         if names and not _is_about_skills(task, self._main_files):
@@ -69,6 +79,26 @@ class Blinder:
         return text
 
     def without_loading(self, call: ToolCall) -> ToolCall | None:
+        """Return the call without the part that loads the subject, or None if it does nothing else."""
+        remaining = self._without_loading_skill(call) if self._skills else call
+        return remaining and self._without_reading_instructions(remaining)
+
+    def _without_reading_instructions(self, call: ToolCall) -> ToolCall | None:
+        """Return the call without the instruction file in it, or None if it only reads that file."""
+        hidden = self._instructions
+        if hidden is None:
+            return call
+        if call.action == "read" and call.paths and all(map(hidden.is_path, call.paths)):
+            return None
+        output = call.output and hidden.clean_output(call.output, " ".join([call.command, *call.paths]))
+        reads_file = re.compile(rf"""\s*{_VIEWER} +['"]?{hidden.path_pattern}['"]?{_REST_OF_VIEWER}""")
+        commands = _COMMAND.findall(call.command)
+        other_commands = [command for command in commands if not reads_file.fullmatch(command)]
+        if other_commands == commands:
+            return evolve(call, output=output)
+        return _with_commands(call, other_commands, output or "")
+
+    def _without_loading_skill(self, call: ToolCall) -> ToolCall | None:
         """Return the call without the part that loads the skill, or None if it does nothing else."""
         if call.action == "skill":
             name = str(call.input.get("skill", "")).lstrip("/$").rpartition(":")[2].lower()
@@ -82,11 +112,7 @@ class Blinder:
         other_commands = [command for command in commands if not self._loading_command.fullmatch(command)]
         if other_commands == commands:
             return call
-        if all(map(_CD_OR_NOTHING.fullmatch, other_commands)):
-            return None
-        remaining_script = "".join(other_commands).strip().rstrip("&|; ")
-        output = self._without_instructions(call.output or "")
-        return evolve(call, input={"command": remaining_script}, output=output)
+        return _with_commands(call, other_commands, self._without_instructions(call.output or ""))
 
     def _hide_folder(self, text: str) -> str:
         """Replace each path of the skill's folder in the text with a placeholder."""
@@ -109,6 +135,13 @@ class Blinder:
         return "\n".join(kept)
 
 
+def _with_commands(call: ToolCall, commands: Sequence[str], output: str) -> ToolCall | None:
+    """Return a shell call with only these of its commands, or None if they do no work."""
+    if all(map(_CD_OR_NOTHING.fullmatch, commands)):
+        return None
+    return evolve(call, input={"command": "".join(commands).strip().rstrip("&|; ")}, output=output)
+
+
 def _is_about_skills(task: str, main_files: Iterable[str]) -> bool:
     """Return whether a task talks about skills, other than to tell the agent to use one."""
     names_main_file = any(name.lower() in task.lower() for name in main_files)
@@ -125,8 +158,7 @@ def _loading_pattern(main_files: Iterable[str]) -> re.Pattern[str]:
     """Match a command that only prints a skill's main file or lists its folder, once the folder is hidden."""
     folder, main_file = re.escape(FOLDER), "|".join(map(re.escape, main_files))
     return re.compile(
-        rf"""\s*{_VIEWER} +['"]?(?:{folder}"?/?|(?:{folder}"?/)?(?:{main_file}))['"]?"""
-        rf"(?: +2>\S+)?(?: *\| *{_VIEWER})*[\s&|;]*"
+        rf"""\s*{_VIEWER} +['"]?(?:{folder}"?/?|(?:{folder}"?/)?(?:{main_file}))['"]?""" + _REST_OF_VIEWER
     )
 
 

@@ -50,6 +50,7 @@ class BuiltinAgent(Agent):
         chooses_skills=True,
         default=DefaultWhen.OTHERWISE,
         skill_parts=frozenset({"name", "description", "disable-model-invocation"}),
+        instructions=prompts.INSTRUCTION_RULES,
     )
     skill_markers = SkillMarkers(r"Follow these instructions \({name}\):", r"\$\{CLAUDE_SKILL_DIR\}")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from skilltrial import limits
 from skilltrial.agents import skill_text
-from skilltrial.agents.protocol import AgentInput
+from skilltrial.agents.protocol import AgentInput, InstructionRules, SubfolderRule
 from skilltrial.case import SubjectFiles
 from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.text import is_text
@@ -22,6 +22,7 @@ CONTINUE = (
     "Your reply was cut off, and no tool call in it was run. Go on from where it stopped, in smaller steps."
 )
 SKILL_LIST_INTRO = "These skills are installed. If one suits the task, read its file first and follow it."
+INSTRUCTION_RULES = InstructionRules(subfolders=SubfolderRule.ALWAYS, certain=True)
 
 # How much of the fixture a small model is shown. It reads about 80 tokens a second and has a small context.
 SHOWN_BYTES = 4 * limits.KB
@@ -30,7 +31,7 @@ SHOWN_FILES = 8
 
 def system_prompt(sandbox: Sandbox, agent_input: AgentInput) -> str:
     """Return the system prompt, with a list of the skills that may be loaded and the forced skill's body."""
-    parts = [ROLE, f"The workspace is {sandbox.workspace}."]
+    parts = [ROLE, f"The workspace is {sandbox.workspace}.", *_project_instructions(agent_input)]
     optional_skills = list(agent_input.task.companions)
     if agent_input.skill and not agent_input.force:
         optional_skills.append(agent_input.skill)
@@ -47,7 +48,18 @@ def small_system_prompt(agent_input: AgentInput) -> str:
     It holds the body of each companion skill too, because such a model cannot open files.
     """
     skills = [skill for skill in (*agent_input.task.companions, agent_input.forced_skill) if skill]
-    return "\n\n".join([SMALL_ROLE, *(_skill_instructions(skill, None) for skill in skills)])
+    parts = [SMALL_ROLE, *_project_instructions(agent_input)]
+    return "\n\n".join([*parts, *(_skill_instructions(skill, None) for skill in skills)])
+
+
+def _project_instructions(agent_input: AgentInput) -> list[str]:
+    """Return the text of the instruction file and of each of its imports, under a heading with its path."""
+    if agent_input.instructions is None:
+        return []
+    from skilltrial.agents import instruction_loading
+
+    files = instruction_loading.load(agent_input.instructions, INSTRUCTION_RULES).files
+    return [f"{SKILL_HEADING.format(name=file.path)}\n\n{file.text.strip()}" for file in files]
 
 
 def skill_list(sandbox: Sandbox, skills: Sequence[SubjectFiles]) -> str:

@@ -19,7 +19,14 @@ from skilltrial.agents.claude_code.questions import QuestionHook
 from skilltrial.agents.claude_code.skill_monitor import SkillMonitor
 from skilltrial.agents.conversation import ModelCallLimit, TurnState
 from skilltrial.agents.events import Event, as_dict, as_text, content_text
-from skilltrial.agents.protocol import Agent, AgentInput, AgentResult, AgentTraits, DefaultWhen
+from skilltrial.agents.protocol import (
+    Agent,
+    AgentInput,
+    AgentResult,
+    AgentTraits,
+    DefaultWhen,
+    InstructionRules,
+)
 from skilltrial.agents.recording import RawEventRecorder, TranscriptRecorder
 from skilltrial.agents.skill_detection import SkillMarkers
 from skilltrial.case import AgentOptions, Plugin, SubjectFiles
@@ -70,6 +77,12 @@ class ClaudeCodeAgent(Agent):
         options=True,
         permission_rules=True,
         skill_parts=skills.SUPPORTED_PARTS,
+        instructions=InstructionRules(
+            (("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"), ("AGENTS.md", ".claude/AGENTS.md")),
+            usual_name="CLAUDE.md",
+            preference_applies_below=True,
+            certain=True,
+        ),
     )
     skill_markers = SkillMarkers(
         r"Base directory for this skill: \S*/{name}(?:-skill)?(?!\S)", r"\$\{CLAUDE_[A-Z_]+\}", fills_in=True

@@ -87,7 +87,7 @@ def _plan(
     if not path.exists():
         raise UserError(f"{path}: there is no run to regrade. Run `skilltrial run {skill.name}` first.")
     bundle = load_document(path, Bundle)
-    install_name = skill.load_files(repo).name
+    files = skill.load_files(repo)
     if bundle.path != skill.path and any(other.path == bundle.path for other in all_skills):
         raise UserError(
             f"{path}: this is a run of {bundle.path}, which is another skill. "
@@ -96,7 +96,7 @@ def _plan(
     current_cases = cases.load(repo, skill, all_skills)
     bundle = evolve(bundle, path=skill.path, key=skill.key)  # The skill may have been moved since.
     bundle = keep_regradable_cases(bundle, current_cases, store, settings)
-    experiment = plan_regrade(bundle, current_cases, install_name, store, settings)
+    experiment = plan_regrade(bundle, current_cases, files, store, settings)
     if settings.image and settings.image != bundle.setup.image:
         note = (
             f"The trials were regraded in the image {settings.image}, "

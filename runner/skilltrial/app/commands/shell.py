@@ -12,6 +12,7 @@ from skilltrial.engine.consent import network_opener
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.engine.store import Store, StoredRun
+from skilltrial.engine.trial.lifecycle import install_instructions
 from skilltrial.engine.trial.sandbox_setup import SandboxSetup, sandbox_labels
 from skilltrial.errors import SandboxError, UserError
 from skilltrial.paths import display_path
@@ -20,7 +21,6 @@ from skilltrial.sandboxes import terminal
 from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.settings import Settings
 from skilltrial.sources import subjects
-from skilltrial.sources.subjects import stored_version
 from skilltrial_core.records.bundle import NEW, NONE, PREVIOUS, ChangeKind, RunSetup
 
 # A sandbox's lifetime is a multiple of the trial's timeout. This timeout makes it about a day.
@@ -45,16 +45,16 @@ def shell(
         settings = _with_image_of_run(settings, selected.bundle.setup)
         stored = _load_stored_run(store, selected)
     experiment = _plan(request, name, evolve(settings, case=(case_name,)), arm_name)
-    case, install_name = experiment.cases[0], experiment.skill_versions[0].name
+    case, current = experiment.cases[0], experiment.skill_versions[0]
     arm = _find_arm(experiment, arm_name, required=stored is None)
     task, skill = arm.task(case), arm.skill
     if stored:
-        skill = _load_stored_skill(store, stored, install_name)
+        skill = _load_stored_skill(store, stored, current)
         if stored.task != case.run_digest(task):
             warn("The case has changed since that trial. Its changes are applied to the current fixture.")
 
     with RunContext.open(settings, store, request.reporter) as context:
-        image = context.sandbox_provider.ensure_image(task.environment, without=[install_name])
+        image = context.sandbox_provider.ensure_image(task.environment, without=experiment.skill_names)
         if stored and stored.build and stored.build != image.build_id:
             warn("That trial ran in another build of the image, so its tools may have been different.")
         context.prepare()
@@ -62,7 +62,8 @@ def shell(
         def open_terminal(sandbox: Sandbox) -> int | SandboxError:
             if stored:
                 _restore_trial(sandbox, store, stored, task, warn)
-            variables = _agent_variables(sandbox, task, skill, number or 1)
+            install_instructions(sandbox, setup)
+            variables = _agent_variables(sandbox, setup, number or 1)
             variables.update(network_opener(settings, sandbox, task)())
             state = (
                 f"as trial {number} of {arm_name} left it"
@@ -78,7 +79,7 @@ def shell(
                 return error
 
         labels = sandbox_labels(experiment.skill, case.name, arm_name, number or 1)
-        setup = SandboxSetup(task, image, labels, skill)
+        setup = SandboxSetup(task, image, labels, skill, instruction_folder=experiment.instruction_folder)
         outcome = context.sandboxes.run(setup, open_terminal, lambda error: error)
     if isinstance(outcome, SandboxError):
         raise outcome
@@ -137,7 +138,7 @@ def _load_stored_run(store: Store, selected: show.SelectedTrial) -> StoredRun:
     return stored
 
 
-def _load_stored_skill(store: Store, stored: StoredRun, install_name: str) -> SubjectFiles | None:
+def _load_stored_skill(store: Store, stored: StoredRun, current: SubjectFiles) -> SubjectFiles | None:
     """Return the version of the skill that a stored run had, or None if it had no skill."""
     if not stored.skill:
         return None
@@ -147,7 +148,7 @@ def _load_stored_skill(store: Store, stored: StoredRun, install_name: str) -> Su
             f"{display_path(store.root)} no longer holds the skill that this trial ran with. "
             "Run the trial again."
         )
-    return stored_version(install_name, tree) if tree else None
+    return evolve(current, tree=tree) if tree else None
 
 
 def _restore_trial(sandbox: Sandbox, store: Store, stored: StoredRun, task: Task, warn: Warn) -> None:
@@ -169,11 +170,13 @@ def _restore_trial(sandbox: Sandbox, store: Store, stored: StoredRun, task: Task
     )
 
 
-def _agent_variables(sandbox: Sandbox, task: Task, skill: SubjectFiles | None, number: int) -> dict[str, str]:
+def _agent_variables(sandbox: Sandbox, setup: SandboxSetup, number: int) -> dict[str, str]:
     """Return the environment variables that a command agent would get in this trial."""
-    variables = {"TRIAL": str(number)}
-    if skill:
+    task, variables = setup.task, {"TRIAL": str(number)}
+    if skill := setup.installed_skill:
         variables["SKILL_DIR"] = sandbox.skill_dir(skill.name)
+    if instructions := setup.instructions:
+        variables["INSTRUCTION_FILE"] = f"{sandbox.workspace}/{instructions.main_file}"
     if task.companions:
         folders = [sandbox.skill_dir(companion.name) for companion in task.companions]
         variables["COMPANION_SKILL_DIRS"] = ":".join(folders)

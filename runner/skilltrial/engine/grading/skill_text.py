@@ -63,9 +63,12 @@ def remove_skill_text(steps: Sequence[Step], task: Task, skills: Iterable[Subjec
 class _MountedFile:
     """One text file of a mounted skill."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: Entry, *, in_workspace: bool) -> None:
         self.path = entry.path
+        # A search prints the path of a mounted file with its folder, and that of a workspace file without.
+        self.path_in_output = entry.path if in_workspace else f"/{entry.path}"
         self.data = entry.data
+        self.is_link = in_workspace and entry.link is not None  # another name of an instruction file
         self._text = entry.data.decode("utf-8-sig", "replace")
         self._is_script = entry.path.endswith(_SCRIPT_SUFFIXES) or self._text.startswith("#!")
 
@@ -88,7 +91,8 @@ class _MountedFiles:
     def __init__(self, skills: Sequence[SubjectFiles], task: Task) -> None:
         trees = [*(skill.tree for skill in skills), task.plugin.files]
         entries = [entry for tree in trees for entry in tree.entries if is_text(entry.data[:8192])]
-        self._files = [_MountedFile(entry) for entry in entries]
+        in_workspace = {entry for skill in skills for entry in skill.workspace_files.entries}
+        self._files = [_MountedFile(entry, in_workspace=entry in in_workspace) for entry in entries]
         # If an output holds the whole content of one of these files, it can only have come from that file.
         fixture_contents = {entry.data for entry in task.fixture.entries}
         self._distinctive_files = [
@@ -100,6 +104,9 @@ class _MountedFiles:
         # After a `cd` into the skill, a call names a file by its relative path.
         paths = {entry.path for entry in entries} - {entry.path for entry in task.fixture.entries}
         relative_paths = [rf"(?<![\w/-]){re.escape(path)}" for path in sorted(paths) if "/" in path]
+        # An instruction file is in the workspace, so a call can name it with or without a folder.
+        file_names = {basename(path) for skill in skills for path in skill.workspace_files.by_path}
+        relative_paths += [rf"(?<![\w-]){re.escape(name)}" for name in sorted(file_names)]
         self._mounted_path = re.compile("|".join([_MOUNT_PATTERN, *skill_folders, *relative_paths]))
 
     def remove_from(self, output: str, tool_input: str) -> str:
@@ -125,9 +132,9 @@ class _MountedFiles:
             lines_with_paths = "\n".join(
                 line for line in output.split("\n") if self._mounted_path.search(line)
             )
-            return [file for file in self._files if f"/{file.path}" in lines_with_paths]
+            return [file for file in self._files if file.path_in_output in lines_with_paths]
         named = [file for file in self._files if basename(file.path) in tool_input]
-        if not named:
+        if not named or any(file.is_link for file in named):
             return self._files
         # A call that names only scripts runs them, so a `*` or `-r` in it is the script's own argument.
         only_scripts = all(file.path.endswith(_SCRIPT_SUFFIXES) for file in named)

@@ -31,11 +31,15 @@ def run_key(
         spec.number,
         _compared_versions(spec) if spec.confirming else None,
     )
-    installed = [*spec.task.companions, *filter(None, [spec.arm.skill])]
+    installed = [
+        skill for skill in (*spec.task.companions, spec.arm.skill) if skill and skill.kind.is_invoked
+    ]
     if skill_identity := agent_for(spec.arm).agent.skill_identity(installed):
         key = digest_of(key, {"skills": skill_identity})
     if spec.invocation is not Invocation.FORCED:
         key = digest_of(key, spec.invocation.value)
+    if (folder := spec.experiment.instruction_folder) != ".":
+        key = digest_of(key, {"folder": folder})
     return digest_of(key, spec.image.parents_digest) if spec.image.parents_digest else key
 
 

@@ -127,6 +127,7 @@ class AgentSessionFactory:
             variables = {**configured.variables, **proxy_variables}
             # The arm without the skill must have no SKILL_DIR, even if --agent-env passes one.
             variables.pop("SKILL_DIR", None)
+            variables.pop("INSTRUCTION_FILE", None)
             variables |= setup.folder_variables(sandbox)
             mcp_servers = McpServers(sandbox, configured.agent, task.servers, variables)
             plugin_root = sandbox.skill_dir(PLUGIN_FOLDER) if task.plugin.name else None
@@ -156,6 +157,8 @@ class AgentSessionFactory:
                 plugin_root=plugin_root,
                 servers=mcp_servers.endpoints,
                 user=user,
+                instructions=setup.instructions,
+                instruction_folder=setup.instruction_folder,
             )
             yield AgentSession(
                 configured.agent, agent_input, clock, self.gateway, gateway_session, mcp_servers, user_session

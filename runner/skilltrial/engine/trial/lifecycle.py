@@ -2,8 +2,8 @@
 
     1. Start a sandbox, with the skill mounted.                    SandboxRunner.run
     2. Set up the workspace, and wait for a free job slot.
-    3. Run the agent.                                              AgentRunner.run
-    4. Kill every process of the agent.
+    3. Run the agent, with any instruction file in the workspace.  AgentRunner.run
+    4. Kill every process of the agent, and remove that file.
     5. Collect what the agent left, and store the run.             TrialRunner
     6. Only now, copy in the hard assertion and the verifier, and run them.
     7. Remove the sandbox.
@@ -40,6 +40,7 @@ from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable
 from skilltrial.masking import SecretMask, mask_record
 from skilltrial.sandboxes.protocol import FileChanges, Sandbox, SandboxProvider
 from skilltrial.settings import Settings
+from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import Ending, Grade, Invocation, Run, Trial
 
 T = TypeVar("T")
@@ -119,10 +120,12 @@ class AgentRunner:
         with self.sessions.open(sandbox, setup, number, observe=observe, until=until) as session:
             try:
                 # Step 3: run the agent.
+                remove_instructions = install_instructions(sandbox, setup)
                 with session.clock:
                     result = session.agent.run(sandbox, session.agent_input, session.gateway_session)
                 # Step 4: kill every process that the agent started.
                 sandbox.stop_agent()
+                remove_instructions()
                 result = session.mcp_servers.add_unreported_calls(result)
             except _SANDBOX_GONE:
                 raise
@@ -181,10 +184,18 @@ class TrialRunner:
     ) -> tuple[Run, AgentResult]:
         """Do steps 3 and 4, and record in the run whether the skill reached the model."""
         run_agent = partial(self.agent_runner.run, sandbox, setup, spec.number)
+        # An arm without the subject is watched too, to prove that the subject's text did not reach its model.
+        watched = setup.skill or spec.experiment.skill_versions[0]
+        if not watched.kind.is_invoked:
+            from skilltrial.agents.instruction_detection import InstructionDetector
+            from skilltrial.engine.trial import instruction_files
+
+            reader = InstructionDetector(watched, setup.task, agent.agent.traits.instructions)
+            run, result = run_agent(observe=reader.observe_request)
+            installed = setup.skill is not None
+            return instruction_files.with_evidence(run, result, reader, installed=installed), result
         if setup.skill is None or spec.invocation is Invocation.FORCED:
-            # An arm without the skill is watched too, to prove that the skill's text did not reach its model.
-            watched_skill = setup.skill or spec.experiment.skill_versions[0]
-            detector = agent.agent.skill_detector(watched_skill, setup.task)
+            detector = agent.agent.skill_detector(watched, setup.task)
             run, result = run_agent(observe=detector.observe_request)
             return with_skill_evidence(run, result, detector, mounted=setup.skill is not None), result
 
@@ -229,6 +240,16 @@ class TrialRunner:
 
         setup = SandboxSetup.for_trial(spec, agent)
         return self.sandboxes.run(setup, restore_and_grade, on_error=partial(_error_trial, spec))
+
+
+def install_instructions(sandbox: Sandbox, setup: SandboxSetup) -> Callable[[], None]:
+    """Put the setup's instruction file into the workspace, and return a function that removes it again."""
+    if setup.instructions is None and setup.instruction_folder == ".":
+        return lambda: None
+    from skilltrial.engine.trial import instruction_files
+
+    files = setup.instructions.tree if setup.instructions else Tree()
+    return instruction_files.install(sandbox, files, setup.instruction_folder, setup.task.fixture)
 
 
 def collect_workspace(sandbox: Sandbox, task: Task, run: Run, answer: str) -> tuple[Run, WorkspaceSnapshot]:

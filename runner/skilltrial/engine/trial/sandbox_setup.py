@@ -29,7 +29,7 @@ class SandboxSetup:
     task: Task
     image: Image
     labels: Mapping[str, str]  # from `sandbox_labels`
-    skill: SubjectFiles | None = None
+    skill: SubjectFiles | None = None  # the subject, which may also be an instruction file
     agent: ConfiguredAgent | None = None  # without an agent, the skills are mounted unchanged
     force: bool = True  # True invokes the skill; False lets the agent decide whether to load it
     user: UserSpec | None = None  # the simulated user, which runs outside the sandbox
@@ -37,6 +37,7 @@ class SandboxSetup:
     # More folders to mount read-only, by the variable that gives the agent each one's path. They are not
     # installed as skills, so the agent does not load them.
     folders: Mapping[str, Tree] = field(factory=dict, hash=False)
+    instruction_folder: str = "."  # as in `AgentInput`
 
     @classmethod
     def for_trial(cls, spec: TrialSpec, agent: ConfiguredAgent | None) -> Self:
@@ -49,13 +50,26 @@ class SandboxSetup:
             hidden = skill or evolve(spec.experiment.skill_versions[0], tree=Tree())
         force = spec.invocation is Invocation.FORCED
         return cls(
-            spec.task, spec.image, trial_labels(spec), skill, agent, force, user=user, hidden_from_user=hidden
+            spec.task,
+            spec.image,
+            trial_labels(spec),
+            skill,
+            agent,
+            force,
+            user=user,
+            hidden_from_user=hidden,
+            instruction_folder=spec.experiment.instruction_folder,
         )
+
+    @property
+    def instructions(self) -> SubjectFiles | None:
+        """Return the instruction file that is in the workspace while the agent runs, if there is one."""
+        return self.skill if self.skill and not self.skill.kind.is_invoked else None
 
     @property
     def installed_skill(self) -> SubjectFiles | None:
         """Return the skill's files in the form that the agent needs, or None if there is no skill."""
-        if self.skill is None:
+        if self.skill is None or not self.skill.kind.is_invoked:
             return None
         installed = self._install(self.skill, force=self.force)
         return installed if self.force else loading_edits.keep_loading_faults(installed, self.skill)

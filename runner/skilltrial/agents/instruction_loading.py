@@ -1,0 +1,119 @@
+"""Works out which files of an instruction file an agent sends to its model, and when it does so.
+
+An agent declares its rules in `AgentTraits.instructions`. This module applies them to one version of an
+instruction file. Its tree holds the file, the file's other names and its imports.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterator
+
+from attrs import frozen
+
+from skilltrial.agents.protocol import InstructionRules, SubfolderRule
+from skilltrial.case import SubjectFiles
+from skilltrial.sources import relpaths
+from skilltrial.sources.parsing import text
+from skilltrial.sources.subjects.imports import imports_of
+from skilltrial.tree import Entry, Tree
+
+_FILE_NAMES = InstructionRules().names[0]
+_MAX_LINK_DEPTH = 8
+
+
+@frozen
+class LoadedFile:
+    """A file that an agent sends to its model."""
+
+    path: str  # in the workspace, after following links
+    text: str  # the part that the agent sends, which is all of it unless the agent has a size limit
+    truncated: bool = False
+
+
+@frozen
+class LoadedInstructions:
+    """What an agent sends to its model of one version of an instruction file."""
+
+    named: tuple[LoadedFile, ...] = ()  # the files that it finds by their names
+    imported: tuple[LoadedFile, ...] = ()
+    on_demand: bool = False  # it sends them only after it has opened a file in their folder
+
+    @property
+    def files(self) -> tuple[LoadedFile, ...]:
+        """Return the files that the agent finds by name, and then their imports."""
+        return self.named + self.imported
+
+
+def folder_of(instructions: SubjectFiles) -> str:
+    """Return the folder of the workspace to which an instruction file applies. The top folder is "."."""
+    named = [path for path in instructions.tree.by_path if posixpath.basename(path) in _FILE_NAMES]
+    folders = map(_folder_of_path, named or [instructions.main_file])
+    return min(folders, key=lambda folder: len(list(relpaths.ancestors(folder))))
+
+
+def _folder_of_path(path: str) -> str:
+    """Return the folder to which the file at this path applies. A `.claude` folder stands for its parent."""
+    folder = relpaths.parent(path)
+    return relpaths.parent(folder) if posixpath.basename(folder) == ".claude" else folder
+
+
+def load(instructions: SubjectFiles, rules: InstructionRules) -> LoadedInstructions:
+    """Return what an agent with these rules sends of the instruction file. It may be nothing."""
+    tree, folder = instructions.tree, folder_of(instructions)
+    entries = (resolve(tree, path) for path in paths_read(folder, rules, tree.by_path.__contains__))
+    named = {entry.path: _load_file(entry, rules.max_bytes) for entry in entries if entry}
+    loaded, latest = dict(named), list(named.values())
+    for _ in range(rules.import_depth):
+        found = [resolve(tree, path) for file in latest for path in imports_of(file.text, file.path)]
+        latest = [_load_file(entry) for entry in found if entry and entry.path not in loaded]
+        loaded |= {file.path: file for file in latest}
+    return LoadedInstructions(
+        named=tuple(named.values()),
+        imported=tuple(file for path, file in loaded.items() if path not in named),
+        on_demand=folder != "." and rules.subfolders is SubfolderRule.ON_DEMAND,
+    )
+
+
+def paths_read(folder: str, rules: InstructionRules, exists: Callable[[str], bool]) -> list[str]:
+    """Return the paths of the instruction files that an agent reads in a folder."""
+    for names in rules.names:
+        if paths := list(filter(exists, _paths_in(folder, names))):
+            return paths
+    return []
+
+
+def preferred_file(
+    instructions: SubjectFiles, rules: InstructionRules, exists: Callable[[str], bool]
+) -> str | None:
+    """Return the path of another file that makes the agent ignore this instruction file, or None.
+
+    `exists` says whether the workspace has a file apart from those of `instructions`.
+    """
+    folder = folder_of(instructions)
+    folders = [folder, *relpaths.ancestors(folder)] if rules.preference_applies_below else [folder]
+    for names in rules.names:
+        if any(map(instructions.tree.get, _paths_in(folder, names))):
+            break
+        for path in (path for each in folders for path in _paths_in(each, names)):
+            if exists(path):
+                return path
+    return None
+
+
+def resolve(tree: Tree, path: str) -> Entry | None:
+    """Return the regular file at a path after following links, or None if the tree does not have it."""
+    for _ in range(_MAX_LINK_DEPTH):
+        entry = tree.get(path)
+        if entry is None or entry.link is None:
+            return entry
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.link))
+    return None
+
+
+def _paths_in(folder: str, names: tuple[str, ...]) -> Iterator[str]:
+    return (relpaths.join(folder, name) for name in names)
+
+
+def _load_file(entry: Entry, max_bytes: int | None = None) -> LoadedFile:
+    """Decode a file, or its first `max_bytes` bytes."""
+    data = entry.data[:max_bytes]
+    return LoadedFile(entry.path, text.decode(data, entry.path, lenient=True), len(data) < len(entry.data))

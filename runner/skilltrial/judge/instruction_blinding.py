@@ -1,0 +1,57 @@
+"""Hides from the judge which run had an instruction file. It treats the runs of every arm the same way."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from skilltrial.case import SubjectFiles
+
+# What a tool may print before a line of a file: the file's path, the line's number, or both.
+_LINE_PREFIX = re.compile(r"\s*(?:[^\s:]+:)?(?:\d+[\t→:-])?")
+
+
+class InstructionBlinder:
+    """Finds the names and the text of an instruction file's versions, with its other names and imports."""
+
+    def __init__(self, versions: Sequence[SubjectFiles], task: str) -> None:
+        paths = {path for version in versions for path in (version.main_file, *version.tree.by_path)}
+        names = sorted({posixpath.basename(path) for path in paths})
+        # An import may have a common file name, so it is recognised only by its whole path.
+        spellings = sorted(paths | {name for name in names if name.removesuffix(".md").isupper()})
+        self.path_pattern = _path_pattern(spellings)
+        # A name that the task itself uses is part of the work.
+        unmentioned = [path for path in spellings if path.lower() not in task.lower()]
+        self.name_pattern = re.compile(_path_pattern(unmentioned)) if unmentioned else None
+        self._path = re.compile(self.path_pattern)
+        # A line of `ls`, `ls -l`, `find` or `git status` that lists one of the files.
+        self._listing = re.compile(
+            rf"\s*(?:[-l][-rwx]{{9}}.* |[?!]{{2}} )?{self.path_pattern}(?: -> \S+)?\s*"
+        )
+        self._lines = {
+            line.strip()
+            for version in versions
+            for entry in version.tree.entries
+            for line in entry.data.decode("utf-8-sig", "replace").splitlines()
+        } - {""}
+
+    def is_path(self, path: str) -> bool:
+        """Return whether a path in a tool call is that of one of the files."""
+        return bool(self._path.fullmatch(path))
+
+    def clean_output(self, output: str, tool_input: str) -> str:
+        """Return a tool call's output without the lines that list one of the files, or that came from one."""
+        opens_file = bool(self._path.search(tool_input))
+
+        def is_hidden(line: str) -> bool:
+            if self._listing.fullmatch(line):
+                return True
+            if not (opens_file or self._path.match(line)):
+                return False
+            return line.strip() in self._lines or _LINE_PREFIX.sub("", line, count=1).strip() in self._lines
+
+        return "\n".join(line for line in output.split("\n") if not is_hidden(line))
+
+
+def _path_pattern(paths: Sequence[str]) -> str:
+    """Return a regular expression for any of these paths, with whatever folders are written before it."""
+    return rf"(?<![\w.~$/-])(?:[\w.~${{}}/-]{{0,300}}/)?(?:{'|'.join(map(re.escape, paths))})(?![\w-]|\.\w)"
