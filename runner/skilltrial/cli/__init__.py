@@ -9,22 +9,23 @@ import traceback
 from typing import NoReturn
 
 import click
-import cloup
 
 from skilltrial import interrupts
 from skilltrial.cli import everyday, investigate, options, plumbing, publish
+from skilltrial.cli.help import SectionedGroup
 from skilltrial.console import terminal
 from skilltrial.errors import ExitCode, RunStopped, SandboxError, UserError
 from skilltrial.version import __version__
 
 
-@cloup.group(
-    sections=[
-        cloup.Section("Everyday commands", everyday.COMMANDS),
-        cloup.Section("Investigate a result", investigate.COMMANDS),
-        cloup.Section("Publish a result", publish.COMMANDS),
-        cloup.Section("Plumbing, for scripts and CI", plumbing.COMMANDS),
-    ],
+@click.group(
+    cls=SectionedGroup,
+    sections={
+        "Everyday commands": everyday.COMMANDS,
+        "Investigate a result": investigate.COMMANDS,
+        "Publish a result": publish.COMMANDS,
+        "Plumbing, for scripts and CI": plumbing.COMMANDS,
+    },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @options.verbose_flag
@@ -53,7 +54,6 @@ def main() -> NoReturn:
     """
     if platform.system() == "Windows":
         _fail("skilltrial does not run on Windows itself: use WSL 2 and install it there.", ExitCode.USAGE)
-    # A short command, such as a rerun, stays below this number of objects and never collects.
     atexit.register(gc.freeze)  # The interpreter would otherwise collect every object as it exits.
     interrupts.install_handlers()
     try:

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 import click
-import cloup
 
 from skilltrial.app.options import OPTIONS
 from skilltrial.cli import options
+from skilltrial.cli.help import SectionedGroup
 
 _folder_option = click.option(
     "--dir",
@@ -146,10 +146,11 @@ def report(folder: Path, as_json: bool) -> int:
     return steps.report_run(WorkflowFolders(folder), as_json=as_json)
 
 
-@cloup.group(
+@click.group(
     "ci",
     short_help="Run the steps of the GitHub workflow.",
-    sections=[cloup.Section("Steps", [plan, run, report])],
+    cls=SectionedGroup,
+    sections={"Steps": [plan, run, report]},
 )
 def ci() -> None:
     """Run the steps of the GitHub workflow: plan the jobs, run each one, and report on all of them.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-import cloup
 
 from skilltrial.app import options as shared_options
+from skilltrial.cli.help import GroupedCommand
 from skilltrial.console import terminal
 from skilltrial.errors import UserError
 
@@ -70,8 +70,9 @@ def command(name: str) -> Callable[[Callable[..., Any]], click.Command]:
 
     def decorate(function: Callable[..., Any]) -> click.Command:
         summary = inspect.cleandoc(function.__doc__ or "").partition("\n\n")[0]
-        made: click.Command = cloup.command(name, short_help=summary)(verbose_flag(function))
-        return made
+        groups = getattr(function, "option_groups", {})
+        make = click.command(name, cls=GroupedCommand, short_help=summary, option_groups=groups)
+        return make(verbose_flag(function))
 
     return decorate
 
@@ -87,9 +88,14 @@ def grouped(
     advanced_options = [*advanced, *(shared_option(name) for name in shared if name not in _COMMON)]
 
     def decorate(function: F) -> F:
+        # Like click's own decorators, this keeps what it declares on the function, for `command` to read.
+        declared = vars(function).setdefault("__click_params__", [])
+        groups = vars(function).setdefault("option_groups", {})
         for title, group in (("Advanced options", advanced_options), ("Common options", common_options)):
-            if group:
-                function = cloup.option_group(title, *group)(function)
+            count_before = len(declared)
+            for add_option in reversed(group):
+                add_option(function)
+            groups[title] = declared[count_before:]
         return function
 
     return decorate
