@@ -12,6 +12,9 @@ from pathlib import Path
 
 from skilltrial.errors import UserError
 
+# The first line of a patch that `improve` writes. `git apply` skips it.
+IMPROVE_PATCH_HEADER = "An edit that `skilltrial improve` tested. Apply it at the repository's root.\n"
+
 _HEAD_BYTES = 64 * 1024
 _JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 _FORMAT_KEY = r'\{\s*"format": ?\d+,\s*'
@@ -31,6 +34,7 @@ _REPORT_START = re.compile(
             rf'\{{\s*{_SKILL_KEYS}"key": ?{_JSON_STRING},\s*"reason":',  # a skill that could not be run
             r"<!doctype html>.*<title>[^<]* · skilltrial</title>.*<p class=\"brand\">skilltrial</p>",
             r"## skilltrial\s+(No skill was run\.\s*\Z|.*\n\| Skill \| (Does it help\?|Efficacy) \|)",
+            re.escape(IMPROVE_PATCH_HEADER),
             r'<\?xml [^>]*>\s*<testsuites name="skilltrial"',
         )
     ),

@@ -1,4 +1,4 @@
-"""Run the rounds of trials of `compare`, `blame` and `ablate`, and save the answer.
+"""Run the rounds of trials of `compare`, `blame`, `ablate` and `improve`, and save the answer.
 
 Each round is one experiment for the engine, and all rounds share one budget. The procedures in
 `skilltrial_core.analysis.questions` decide which rounds are needed.
@@ -16,7 +16,7 @@ from skilltrial.app.request import CommandRequest
 from skilltrial.engine import redaction
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.estimate import DryRun, estimate
-from skilltrial.engine.execution import execute_one, prepare_experiment, require_consent
+from skilltrial.engine.execution import PreparedExperiment, execute_one, prepare_experiment, require_consent
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.masking import mask_record
 from skilltrial.reports.folder import ReportFolder
@@ -97,18 +97,54 @@ class RoundRunner(Generic[Version]):
 
         If the run has stopped, for example at its budget, every pair counts as an error.
         """
-        if self._log.stopped:
+        if self.stopped:
             return CaseTallies(dict.fromkeys(cases, Tally(errors=pairs)))
-        arms = self._arm_for(subject), self._arm_for(baseline)
-        experiment = self._plan_round(subject, baseline, cases, pairs, self._next_replicate(arms))
+        experiment = self.plan_fresh(subject, baseline, cases, pairs)
+        first, second = (arm.name for arm in experiment.arms)
         self._context.reporter.say(
-            f"Round {self._log.rounds + 1}: {arms[0].name} against {arms[1].name}, in {', '.join(cases)}."
+            f"Round {self._log.rounds + 1}: {first} against {second}, in {', '.join(cases)}."
         )
+        return self.tallies(self.run_round(experiment), experiment.comparisons[0])
+
+    @property
+    def stopped(self) -> str | None:
+        """Return why the latest round stopped early, or None if it did not."""
+        return self._log.stopped
+
+    def plan_fresh(self, subject: Version, baseline: Version, cases: Sequence[str], pairs: int) -> Experiment:
+        """Plan pairs of two versions that share no trial with any other round."""
+        arms = self._arm_for(subject), self._arm_for(baseline)
+        return self._plan_round(subject, baseline, cases, pairs, self._next_replicate(arms))
+
+    def plan(
+        self, arms: Sequence[ArmPlan], comparisons: Sequence[Comparison], names: Sequence[str], trials: int
+    ) -> Experiment:
+        """Plan a round of these arms in the cases with these names, which the first round must have."""
+        first = self._first_round.experiment
+        cases = tuple(case for case in first.cases if case.name in names)
+        return evolve(
+            first,
+            arms=tuple(arms),
+            comparisons=tuple(comparisons),
+            cases=cases,
+            selection=evolve(first.selection, planned_cases=tuple(case.name for case in cases)),
+            trials=trials,
+            edits=(),  # the first round names them
+        )
+
+    def run_round(self, experiment: Experiment) -> Bundle:
+        """Run a round that `plan` or `plan_fresh` returned, and return its bundle."""
         require_consent(self._context, experiment)
+        return self._log.add(execute_one(self._context, self._prepared(experiment)))
+
+    def estimate(self, *experiments: Experiment) -> DryRun:
+        """Estimate the cost of rounds that `plan` or `plan_fresh` returned."""
+        return estimate(self._context, [self._prepared(experiment) for experiment in experiments])
+
+    def _prepared(self, experiment: Experiment) -> PreparedExperiment:
+        """Return a round with the first round's images."""
         origin = self._first_round.source.origin(experiment)
-        prepared = evolve(self._first_round, experiment=experiment, origin=origin)
-        bundle = self._log.add(execute_one(self._context, prepared))
-        return self.tallies(bundle, experiment.comparisons[0])
+        return evolve(self._first_round, experiment=experiment, origin=origin)
 
     def tallies(self, bundle: Bundle, comparison: Comparison) -> CaseTallies:
         """Return the wins, ties, losses and errors of one comparison in a round's bundle, by case."""
@@ -137,18 +173,9 @@ class RoundRunner(Generic[Version]):
         self, subject: Version, baseline: Version, case_names: Sequence[str], pairs: int, replicate: str
     ) -> Experiment:
         """Plan fresh pairs of two versions on some of the first round's cases."""
-        first = self._first_round.experiment
-        arms = tuple(evolve(self._arm_for(version), replicate=replicate) for version in (subject, baseline))
-        cases = tuple(case for case in first.cases if case.name in case_names)
-        return evolve(
-            first,
-            arms=arms,
-            comparisons=(Comparison(Rule.REGRESSION, arms[0].name, arms[1].name, "fresh"),),
-            cases=cases,
-            selection=evolve(first.selection, planned_cases=tuple(case.name for case in cases)),
-            trials=pairs,
-            edits=(),  # the first round names them
-        )
+        arms = [evolve(self._arm_for(version), replicate=replicate) for version in (subject, baseline)]
+        comparison = Comparison(Rule.REGRESSION, arms[0].name, arms[1].name, "fresh")
+        return self.plan(arms, [comparison], case_names, pairs)
 
 
 def save_answer(

@@ -92,10 +92,14 @@ class PairJudge:
         self._reports_tool_calls = reports_tool_calls
         self._score: ScreeningScore | None = None
         self._screening_lock = threading.Lock()
+        self._judged_runs: set[tuple[str, str]] = set()  # the ids of the pairs that this command has judged
 
     def load_cached(self, task: JudgeTask) -> Judgement | None:
-        """Return the pair's stored judgement by this judge and rubric, or None. --fresh ignores the store."""
-        if self._settings.fresh:
+        """Return the pair's stored judgement by this judge and rubric, or None.
+
+        --fresh ignores the judgements of earlier commands.
+        """
+        if self._settings.fresh and (task.subject.id, task.baseline.id) not in self._judged_runs:
             return None
         result, earlier_results = self._store.judgements(task.subject, task.baseline, self._key(task))
         return _to_judgement(task, result, earlier_results, reused=True) if result else None
@@ -184,6 +188,7 @@ class PairJudge:
         key = self._key(task)
         if result.error is None:
             self._store.add_judgement(task.subject, task.baseline, key, result)
+            self._judged_runs.add((task.subject.id, task.baseline.id))
         _, earlier_results = self._store.judgements(task.subject, task.baseline, key)
         return _to_judgement(task, result, earlier_results)
 

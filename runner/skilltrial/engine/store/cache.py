@@ -1,6 +1,6 @@
 """Decides whether a stored run may be reused for a trial, and saves new runs and grades for later reuse."""
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from skilltrial import sandboxes
 from skilltrial.engine import redaction
@@ -23,6 +23,7 @@ class TrialCache:
     settings: Settings
     agent_for: AgentLookup
     user_model: ModelAccess | None  # the model of the simulated user
+    _saved_runs: dict[str, str] = field(factory=dict, init=False, eq=False)  # this command's run ids, by key
 
     def run_key(self, spec: TrialSpec) -> str:
         """Return the key under which this trial's run is stored."""
@@ -31,12 +32,16 @@ class TrialCache:
     def find_run(self, spec: TrialSpec) -> StoredRun | None:
         """Return the stored run that may be used instead of running the agent, or None.
 
-        A sandbox without a container never reuses runs. Any file on the machine could have changed the
-        result, and no key covers those files.
+        A sandbox without a container never reuses the runs of an earlier command. Any file on the machine
+        could have changed the result, and no key covers those files. A run that this command has saved is
+        always reused, because `improve` asks for the same trial in several rounds.
         """
+        key = self.run_key(spec)
+        if run_id := self._saved_runs.get(key):
+            return self.store.load_run(run_id)
         if self.settings.fresh or not sandboxes.traits(self.settings.sandbox).trials_reusable:
             return None
-        return self.store.find_run(self.run_key(spec))
+        return self.store.find_run(key)
 
     def graded_trial(self, spec: TrialSpec, stored: StoredRun) -> Trial | None:
         """Return a stored run as a finished trial, or None if the current checks have not been run on it."""
@@ -85,14 +90,16 @@ class TrialCache:
         if skill := spec.arm.skill:
             self.store.add_skill(skill.tree, redaction.mask_for_tasks(self.settings, [], [skill]))
         self.store.add_transcript(run, masked_transcript)
+        key = self.run_key(spec)
         self.store.add_run(
-            self.run_key(spec),
+            key,
             run,
             masked_workspace,
             task=spec.case.run_digest(spec.task),
             skill=spec.arm.skill_digest,
             image=spec.image,
         )
+        self._saved_runs[key] = run.id
 
     def save_grade(self, spec: TrialSpec, run: Run, grade: Grade) -> None:
         """Store a grade, unless it is empty or a check had an error. The next run retries such a check."""

@@ -161,28 +161,36 @@ def _decode_line(line: bytes) -> str:
 
 
 def make_patch(old: Tree, new: Tree, sources: Mapping[str, str]) -> bytes:
-    """Return a patch for `git apply` that shortens or deletes regular files.
+    """Return a patch for `git apply` that adds or edits text files, and deletes regular files.
 
     `sources` maps each file that differs to its path in the repository.
     """
-    patch: list[bytes] = []
-    for before in old.entries:
-        after = new.get(before.path)
-        if after == before:
-            continue
-        old_name = _quote_path(f"a/{sources[before.path]}")
-        new_name = _quote_path(f"b/{sources[before.path]}")
-        patch.append(b"diff --git %s %s\n" % (old_name, new_name))
-        if after is None:
-            mode = 0o100755 if before.executable else 0o100644
-            blob_id = plumbing.blob_id(before.data)
-            patch.append(f"deleted file mode {mode:o}\nindex {blob_id}..{'0' * 40}\n".encode())
-        if after is None and not is_utf8_text(before.data):
-            patch.append(b"Binary files %s and /dev/null differ\n" % old_name)
-        elif before.data:
-            patch.append(b"--- %s\n+++ %s\n" % (old_name, new_name if after else b"/dev/null"))
-            patch += _patch_lines(before.data, after.data if after else b"")
-    return b"".join(patch)
+    paths = [path for path in sorted({*old.by_path, *new.by_path}) if old.get(path) != new.get(path)]
+    return b"".join(
+        line for path in paths for line in _patch_file(sources[path], old.get(path), new.get(path))
+    )
+
+
+def _patch_file(source: str, before: Entry | None, after: Entry | None) -> Iterator[bytes]:
+    """Yield the lines of a patch for the file at `source`. None stands for a file that does not exist."""
+    old_name, new_name = _quote_path(f"a/{source}"), _quote_path(f"b/{source}")
+    old_data, new_data = (entry.data if entry else b"" for entry in (before, after))
+    old_mode, new_mode = ("100755" if entry and entry.executable else "100644" for entry in (before, after))
+    yield b"diff --git %s %s\n" % (old_name, new_name)
+    if before is None:
+        yield f"new file mode {new_mode}\n".encode()
+    elif after is None:
+        yield f"deleted file mode {old_mode}\nindex {plumbing.blob_id(old_data)}..{'0' * 40}\n".encode()
+    elif old_mode != new_mode:
+        yield f"old mode {old_mode}\nnew mode {new_mode}\n".encode()
+    if after is None and not is_utf8_text(old_data):
+        yield b"Binary files %s and /dev/null differ\n" % old_name
+    elif old_data != new_data:
+        yield b"--- %s\n+++ %s\n" % (
+            old_name if before else b"/dev/null",
+            new_name if after else b"/dev/null",
+        )
+        yield from _patch_lines(old_data, new_data)
 
 
 def _patch_lines(old: bytes, new: bytes) -> Iterator[bytes]:
