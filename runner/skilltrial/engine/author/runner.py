@@ -17,13 +17,15 @@ from skilltrial.engine.estimate import CostRange
 from skilltrial.engine.scheduling.pool import INTERRUPTED, Pool, ProgressCounter
 from skilltrial.errors import RunStopped
 from skilltrial.models import providers
-from skilltrial.reporter import SILENT, Reporter
+from skilltrial.reporter import Reporter, SilentReporter, TrialCounts
 from skilltrial.sandboxes.protocol import Image
 from skilltrial.text import one_line
 from skilltrial.tree import Tree, digest_of
 from skilltrial_core.records.bundle import Ending, Usage, total_usage
+from skilltrial_core.text import plural
 
 _REVISION = 1  # Raise it when a change to how jobs are run or screened could change a stored result.
+_SECONDS_BETWEEN_LINES = 60
 _BUDGET_IS_KEPT = "the rest of the budget is kept for the trials that must follow"
 
 
@@ -94,12 +96,15 @@ class Author:
             context, self._agent, self._jobs_at_once(len(jobs), keep_usd), self.uses_tools
         )
 
+        progress = ProgressCounter(len(jobs), _ProgressLines(context.reporter))
+
         def add_result(key: str, finished: FinishedJob) -> None:
             results[key] = result = _result(jobs[key], finished, reused=False)
+            progress.counts.done += 1
             self.spent = total_usage([self.spent, result.usage])
             _report_end(context.reporter, jobs[key], result, finished.run.seconds)
 
-        with Pool(resources, ProgressCounter(len(jobs), SILENT), start_ahead=False) as pool:
+        with Pool(resources, progress, start_ahead=False) as pool:
             for key, job in jobs.items():
                 pool.add(partial(self._run_job, key, job, keep_usd), partial(add_result, key))
             pool.run()
@@ -194,6 +199,25 @@ class _AuthorResources:
 
     def cancel(self) -> None:
         self.context.cancel()
+
+
+class _ProgressLines(SilentReporter):
+    """Turns a pool's progress into a message each minute, because one job can take half an hour."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._last_line_at = 0.0
+
+    def progress(self, counts: TrialCounts, *, final: bool) -> None:  # type: ignore[override]
+        """Say how far the jobs have come, unless that was said a short time ago."""
+        if final or counts.seconds < self._last_line_at + _SECONDS_BETWEEN_LINES:
+            return
+        self._last_line_at = counts.seconds
+        spent = f" The command has spent ${counts.spent.cost_usd:.2f}." if counts.spent.cost_usd else ""
+        self._reporter.say(
+            f"The author has finished {counts.done} of {plural(counts.total, 'job')} "
+            f"after {counts.seconds / 60:.0f} min.{spent}"
+        )
 
 
 def _result(job: Job, finished: FinishedJob, *, reused: bool) -> AuthorResult:
