@@ -1,4 +1,4 @@
-"""Write a Dockerfile that installs the programs and packages that a skill uses."""
+"""Write a Dockerfile that installs the programs and packages that a skill itself needs."""
 
 import re
 import shlex
@@ -22,7 +22,8 @@ RUN printf '%s\n' '#!/bin/sh' \
 
 def dockerfile(needs: Requirements) -> str | None:
     """Return the text of the Dockerfile, or None if there is nothing to add to the base image."""
-    known = [PROGRAMS[name] for name in needs.programs if name in PROGRAMS]
+    programs = needs.programs.keys() - needs.project_tools
+    known = [PROGRAMS[name] for name in programs if name in PROGRAMS]
     known += [Package("pip", MODULES[name]) for name in needs.modules if name in MODULES]
     if any(package.manager == "npm" for package in needs.packages):
         known.append(PROGRAMS["npm"])
@@ -49,6 +50,10 @@ def dockerfile(needs: Requirements) -> str | None:
     if unknown:
         comment = f"The skill also imports these, and does not say from which package: {', '.join(unknown)}"
         lines += textwrap.wrap(comment, 100, initial_indent="# ", subsequent_indent="# ")
+    if tools := sorted(name for name in needs.project_tools if PROGRAMS[name].name not in apt):
+        lines.append(
+            f"# The skill runs these on the user's project. Add any that a case needs: {', '.join(tools)}"
+        )
     return "\n".join(lines) + "\n"
 
 

@@ -1,15 +1,16 @@
 """Check in a sandbox that the image has the programs and modules which a skill and its graders use."""
 
-import re
 import time
 from collections.abc import Iterator
+
+from attrs import evolve
 
 from skilltrial import limits
 from skilltrial.case import Case
 from skilltrial.checks.finding import Problem, warning
 from skilltrial.sandboxes.protocol import Command, Sandbox
 from skilltrial.sources.requirements.packages import MODULES, PROGRAMS
-from skilltrial.sources.requirements.scan import Requirements, find_requirements
+from skilltrial.sources.requirements.scan import Requirements, find_requirements, without_version
 from skilltrial.sources.subjects import Subject
 from skilltrial.tree import Tree
 from skilltrial_core.text import join_names
@@ -50,7 +51,14 @@ def grading_requirements(case: Case) -> Requirements:
 
 def problems(sandbox: Sandbox, skill: Subject, case: Case, requirements: Requirements) -> Iterator[Problem]:
     """Yield a warning if the image is missing something that the skill or the case's grading uses."""
-    if missing := _find_missing(sandbox, requirements):
+    project_tools = {name: requirements.programs[name] for name in sorted(requirements.project_tools)}
+    own_programs = {name: file for name, file in requirements.programs.items() if name not in project_tools}
+    if missing := _find_missing(sandbox, Requirements(project_tools)):
+        yield warning(
+            f"{skill.path}: the skill runs build tools that the image does not have: {missing}. "
+            "If a case has a project that needs one, add it to a Dockerfile."
+        )
+    if missing := _find_missing(sandbox, evolve(requirements, programs=own_programs)):
         if case.task.environment.build or case.task.environment.image:
             advice = "Add them to the image's Dockerfile."
         else:
@@ -66,7 +74,7 @@ def problems(sandbox: Sandbox, skill: Subject, case: Case, requirements: Require
 def _find_missing(sandbox: Sandbox, requirements: Requirements) -> str:
     """Return the missing names as text, each with the file that uses it. The text is empty if none is."""
     npm_packages = {
-        re.sub(r"(?<=.)@.*", "", package.name): file  # without the version
+        without_version(package.name): file
         for package, file in requirements.packages.items()
         if package.manager == "npm"
     }

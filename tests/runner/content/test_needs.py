@@ -56,6 +56,32 @@ def test_the_dockerfile_holds_what_the_skill_imports_runs_and_says_to_install(sa
     assert set(needs.programs) == {"cat", "qpdf", "npm", "pip", "team-tool", "soffice", "pdftoppm"}
 
 
+@pytest.mark.parametrize(
+    ("files", "packages"),
+    [
+        (
+            {"SKILL.md": "```sh\nif [ -f package.json ]; then npm install; fi\ncargo build\ngo test\n```"},
+            None,
+        ),
+        ({"find-polluter.sh": 'npm test "$1" && make check'}, None),
+        ({"SKILL.md": "Add it to the project with `npm install zod`."}, None),
+        ({"SKILL.md": "```sh\nmake\n```", "templates/Makefile": ""}, None),
+        ({"SKILL.md": "```sh\nnpm test\n```", "draw.js": "require('fs')"}, [["nodejs"]]),
+        ({"SKILL.md": "```sh\ncargo run\n```", "tool/Cargo.toml": ""}, [["cargo"]]),
+        ({"SKILL.md": "`npm i zod@3 left-pad`", "a.js": "require('zod')"}, [["nodejs", "npm"], ["zod@3"]]),
+        ({"setup.sh": "npm install zod"}, [["npm"], ["zod"]]),
+    ],
+)
+def test_the_dockerfile_leaves_out_what_only_the_users_project_needs(files, packages):
+    source = dockerfile(find_requirements(Tree.of(files)))
+    assert (source and installed(source)) == packages
+
+
+def test_a_build_tool_that_is_left_out_is_named_in_a_comment():
+    source = dockerfile(find_requirements(Tree.of({"a.sh": "npm test; pandoc a.md"})))
+    assert source.endswith("Add any that a case needs: npm\n")
+
+
 def test_init_writes_the_dockerfile_once_and_only_where_one_is_needed(tmp_path):
     repo = Repo(tmp_path).write({"skills/a/SKILL.md": skill_md("a", "```sh\ngit log | jq .\n```")})
     repo.write({"skills/b/SKILL.md": skill_md("b", "Run `pip install six`.")})

@@ -57,6 +57,12 @@ PROGRAMS = {
 }
 APT_PACKAGES = frozenset(_APT_PROGRAMS.values())
 
+# Maps a tool that builds a project to the file that defines such a project.
+BUILD_TOOLS = _parse_table("""
+    cargo,rustc=Cargo.toml cmake=CMakeLists.txt composer=composer.json go,gofmt=go.mod make=Makefile
+    mvn=pom.xml npm,npx=package.json
+""")
+
 # Maps a Python module to the program that it calls, which must be installed too.
 WRAPPED_PROGRAMS = _parse_table("graphviz=dot pdf2image=pdftoppm pydub=ffmpeg pytesseract=tesseract")
 # Maps a Homebrew package to its Debian package, where the name is neither Debian's nor a program's.

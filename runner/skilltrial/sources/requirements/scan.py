@@ -16,6 +16,7 @@ from skilltrial.sources.parsing import text
 from skilltrial.sources.requirements import shell
 from skilltrial.sources.requirements.packages import (
     APT_PACKAGES,
+    BUILD_TOOLS,
     HOMEBREW_TO_APT,
     MODULES,
     PROGRAMS,
@@ -51,6 +52,7 @@ _OPTIONS_WITH_A_VALUE = {
     *("-r", "-e", "-c", "-i", "-f", "-t"),
     *("--requirement", "--index-url", "--extra-index-url", "--prefix"),
 }
+_GLOBAL_OPTIONS = {"-g", "--global", "--location=global"}  # of `npm install`
 # One of these ends the list of packages in a sentence such as "pip install pandas and then run it".
 _ENGLISH_WORDS = {
     *("and", "or", "to", "if", "for", "in", "with", "then"),
@@ -78,6 +80,9 @@ class Requirements:
     modules: dict[str, str] = Factory(dict)  # Python modules, by the name that is imported.
     node_modules: dict[str, str] = Factory(dict)
     packages: dict[Package, str] = Factory(dict)  # The packages that the files themselves say to install.
+    # The build tools among `programs` for which the files hold no project. A skill runs these on the user's
+    # project, so only a case with such a project needs them.
+    project_tools: set[str] = Factory(set)
 
     def __bool__(self) -> bool:
         return bool(self.programs or self.modules or self.node_modules or self.packages)
@@ -86,10 +91,11 @@ class Requirements:
 def find_requirements(tree: Tree, main_file: str | None = None) -> Requirements:
     """Return what the files of a tree need and do not provide themselves. `main_file` is scanned first."""
     found = Requirements()
+    project_packages: dict[Package, str] = {}
     for entry in sorted(tree.entries, key=lambda entry: entry.path != main_file):
         folders = entry.path.lower().split("/")[:-1]
         if len(entry.data) <= limits.MB and is_text(entry.data[:2]) and _FOLDERS_NOT_RUN.isdisjoint(folders):
-            _FileScanner(found, entry.path).scan(entry.data)
+            _FileScanner(found, project_packages, entry.path).scan(entry.data)
 
     paths = [PurePosixPath(entry.path) for entry in tree.entries]
     own_modules = {name for path in paths if path.suffix == ".py" for name in (*path.parts[:-1], path.stem)}
@@ -98,7 +104,22 @@ def find_requirements(tree: Tree, main_file: str | None = None) -> Requirements:
     found.programs = {name: file for name, file in found.programs.items() if name not in own_programs}
     for module in sorted(found.modules.keys() & WRAPPED_PROGRAMS.keys()):
         found.programs.setdefault(WRAPPED_PROGRAMS[module], found.modules[module])
+    for package, file in project_packages.items():
+        if without_version(package.name) in found.node_modules:  # One of the tree's own scripts imports it.
+            found.packages.setdefault(package, file)
+    found.project_tools = (found.programs.keys() & BUILD_TOOLS.keys()) - _own_build_tools(paths)
     return found
+
+
+def without_version(npm_package: str) -> str:
+    """Return the name of an npm package that may end in `@VERSION`."""
+    return re.sub(r"(?<=.)@.*", "", npm_package)
+
+
+def _own_build_tools(paths: Iterable[PurePosixPath]) -> set[str]:
+    """Return the build tools for which these files hold a project, other than an example or a template."""
+    names = {path.name for path in paths if _FOLDERS_NOT_RUN.isdisjoint(map(str.lower, path.parts[:-1]))}
+    return {tool for tool, project_file in BUILD_TOOLS.items() if project_file in names}
 
 
 @define
@@ -106,6 +127,8 @@ class _FileScanner:
     """A scanner that adds the requirements of the file at `path` to `found`."""
 
     found: Requirements
+    # The npm packages that a document says to add to the current project, which is usually the user's.
+    project_packages: dict[Package, str]
     path: str
 
     def scan(self, data: bytes) -> None:
@@ -187,13 +210,16 @@ class _FileScanner:
             )
             if verb_index is None:
                 continue
+            is_global = not _GLOBAL_OPTIONS.isdisjoint(arguments)
+            for_project = installer == "npm" and not is_global and self.path.lower().endswith(".md")
             for previous_word, word in pairwise(arguments[verb_index:]):
                 if word in _ENGLISH_WORDS or word == "-":
                     break
                 if previous_word in _OPTIONS_WITH_A_VALUE:
                     continue
                 if installer != "brew":
-                    self._add_package(installer[:3], word)  # `pip3` and `pipx` are pip, and `apt-get` is apt.
+                    # `pip3` and `pipx` are pip, and `apt-get` is apt.
+                    self._add_package(installer[:3], word, for_project=for_project)
                 elif word in HOMEBREW_TO_APT or word in APT_PACKAGES:
                     self._add_package("apt", HOMEBREW_TO_APT.get(word, word))
                 elif word in PROGRAMS:
@@ -207,10 +233,11 @@ class _FileScanner:
             if not _OTHER_PLATFORM_MARKER.search(marker):
                 self._add_package("pip", "".join(requirement.split()))
 
-    def _add_package(self, manager: str, name: str) -> None:
+    def _add_package(self, manager: str, name: str, *, for_project: bool = False) -> None:
         """Record a package, unless its name is invalid or is a placeholder such as `my-package`."""
         if _VALID_PACKAGE_NAMES[manager].fullmatch(name) and not _PLACEHOLDER_NAME.fullmatch(name):
-            self.found.packages.setdefault(Package(manager, name), self.path)
+            packages = self.project_packages if for_project else self.found.packages
+            packages.setdefault(Package(manager, name), self.path)
 
     def _add(self, first_files: dict[str, str], names: Iterable[str]) -> None:
         """Record this file for each name that no earlier file had."""
