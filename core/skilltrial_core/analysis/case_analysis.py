@@ -64,6 +64,7 @@ def analyse_case(bundle: Bundle, case: CaseRecord) -> AnalysedCase:
         teaches_nothing=teaches_nothing,
         grants=case.grants,
         notes=notes,
+        provenance=case.provenance,
     )
     return AnalysedCase(case, pairs, result)
 

@@ -15,6 +15,7 @@ from skilltrial_core.records.edits import PartEdit, PermissionCheck
 from skilltrial_core.records.fields import Amount, Count, Ordinal
 from skilltrial_core.records.history_entries import HistoryEntry
 from skilltrial_core.records.labels import Label
+from skilltrial_core.records.provenance import Provenance
 from skilltrial_core.records.regressions import MAX_FALSE_ALARM_RATE, PLAN_OF_OLD_BUNDLES, ConfirmationPlan
 from skilltrial_core.records.subjects import SubjectKind
 
@@ -355,6 +356,7 @@ class CaseRecord:
     labels: tuple[Label, ...] = ()  # from `skilltrial review`; no verdict depends on them
     former_rulings: tuple[Label, ...] = ()  # the judge's choices before the last regrade
     forced: ForcedPairs | None = None
+    provenance: Provenance | None = None
 
     def validate(self) -> None:
         """Raise ValueError if a trial, a judgement or a run appears twice."""

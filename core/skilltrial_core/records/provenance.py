@@ -29,3 +29,8 @@ class Provenance:
     kept_as: KeptAs | None = None  # null if no pilot decided it
     overdoing: bool = False  # the case is one in which applying the subject too eagerly does harm
     sections: tuple[str, ...] = ()  # the parts of the subject that the case exercises
+
+
+def is_guard(provenance: Provenance | None) -> bool:
+    """Return whether a case with this provenance was kept as a guard."""
+    return provenance is not None and provenance.kept_as is KeptAs.GUARD

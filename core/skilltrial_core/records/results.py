@@ -20,6 +20,7 @@ from skilltrial_core.records.fields import Amount, Count, Ordinal
 from skilltrial_core.records.history_entries import BadgeEvidence, HistoryPoint
 from skilltrial_core.records.labels import JudgeAgreement
 from skilltrial_core.records.loading import LoadingTestResult
+from skilltrial_core.records.provenance import CaseSource, Provenance
 from skilltrial_core.records.regressions import Suspicion
 from skilltrial_core.records.verdicts import Finding, Outcome, Tally, Verdict
 
@@ -170,6 +171,7 @@ class CaseResult:
     grants: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     hard_assertions: dict[str, Verdict] = field(factory=dict)
+    provenance: Provenance | None = None
     comparisons: dict[str, CaseComparison] = field()
 
     @comparisons.default
@@ -229,6 +231,16 @@ class Chip:
 
 
 @frozen(kw_only=True)
+class SourceResult:
+    """The result of one comparison over the cases of one source. `source` is null if they record none."""
+
+    source: CaseSource | None
+    cases: tuple[str, ...]
+    tally: Tally
+    finding: Finding
+
+
+@frozen(kw_only=True)
 class Badge:
     """The result of one comparison over all cases. Ratios and deltas use only pairs in which both trials ran.
 
@@ -266,6 +278,7 @@ class Badge:
     limits_text: str | None = None  # sentences that name the cases in `floor` and `ceiling`
     unfinished: bool = False  # `--quick` stopped before the verdict was decided
     pooled: ConfirmationResult | None = None
+    sources: tuple[SourceResult, ...] = ()  # only under the efficacy rule, and if some case records a source
 
 
 @frozen

@@ -12,7 +12,7 @@ from skilltrial.engine.scheduling.pool import INTERRUPTED
 from skilltrial.sources.subjects import Subject
 from skilltrial_core.analysis import case_choice
 from skilltrial_core.analysis.case_choice import PILOT_PAIRS, PILOT_TRIALS, PilotResult
-from skilltrial_core.records.bundle import NONE, Bundle
+from skilltrial_core.records.bundle import NONE, Bundle, Invocation
 from skilltrial_core.text import plural
 
 # The label is part of a trial's key in the store, and no other command uses it. A case is kept because these
@@ -39,6 +39,7 @@ def plan(
             key=subject.key,
             arms=tuple(ArmPlan(arm, None, replicate=REPLICATE) for arm in arms),
             withheld=files,
+            invocation=Invocation.FORCED if files.kind.is_invoked else Invocation.BY_FILE_NAME,
             comparisons=(PILOT_PAIRS,) if is_paired else (),
             cases=tuple(evolve(case, notes=()) for case in chosen),
             trials=PILOT_TRIALS // len(arms),

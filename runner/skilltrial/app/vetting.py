@@ -10,7 +10,7 @@ from skilltrial.app import pilot
 from skilltrial.case import Case
 from skilltrial.checks import static
 from skilltrial.checks.drafts import fairness, repeats, safety, trying
-from skilltrial.engine import preflight
+from skilltrial.engine import instruction_checks, preflight
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.plan import ArmPlan
 from skilltrial.engine.scheduling import pool
@@ -28,8 +28,11 @@ from skilltrial.tree import Tree
 from skilltrial_core.analysis import case_choice
 from skilltrial_core.analysis.case_choice import Candidate, PilotResult
 from skilltrial_core.records.bundle import NONE
-from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
+from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance, is_guard
 from skilltrial_core.text import plural
+
+# A case folder with one of these names would be mistaken for a file that all the cases share.
+_RESERVED_NAMES = ("case.md", "Dockerfile", "setup.sh", "triggers.json")
 
 
 @frozen
@@ -94,6 +97,9 @@ class Vetter:
         self._subject = subject
         self._load = partial(drafts.load, repo, subject, all_subjects, shared_files=shared_files or Tree())
         self._installed = subject.load_files(repo)
+        self._agent_name = context.agent_for(ArmPlan(NONE, None)).agent.name
+        if not self._installed.kind.is_invoked:
+            instruction_checks.require_agent_reads(self._installed, self._agent_name)
         self._sections = SectionIndex(self._installed)
         self.existing = cases.read(repo, subject, all_subjects).cases
         self.sound: list[SoundCase] = []
@@ -132,7 +138,7 @@ class Vetter:
             for each, case in zip(drafted, to_pilot, strict=True)
             if not stopped
         ]
-        guards = sum(case.provenance.kept_as is KeptAs.GUARD for case in self.existing if case.provenance)
+        guards = sum(is_guard(case.provenance) for case in self.existing)
         choice = case_choice.choose(
             candidates, wanted, existing_cases=len(self.existing), existing_guards=guards
         )
@@ -155,8 +161,10 @@ class Vetter:
             yield f"The agent does not get {', '.join(stray)}. Move each into fixture/, or remove it."
         if case.grading.verifier and not case.grading.solution:
             yield "It has no reference solution to test its verifier on. Add verifier/solve.sh."
-        agent = self._context.agent_for(ArmPlan(NONE, None)).agent
-        if refusal := preflight.agent_refusal(case, agent.name):
+        refusal = preflight.agent_refusal(case, self._agent_name)
+        if not (refusal or self._installed.kind.is_invoked):
+            refusal = instruction_checks.case_refusal(self._installed, case, self._agent_name)
+        if refusal:
             yield refusal.reason
         yield from fairness.faults(case, draft.files, subject, self._installed)
         if draft.source is not CaseSource.CONVERTED:  # A converted prompt is the user's, word for word.
@@ -193,7 +201,7 @@ class Vetter:
     def _with_free_name(self, each: SoundCase) -> SoundCase:
         """Return the case under a name that no case, sound draft or file in the folder of cases has."""
         taken = [case.name for case in self.existing] + [other.case.name for other in self.sound]
-        taken += self._repo.disk.names(cases.default_folder(self._subject))
+        taken += [*self._repo.disk.names(cases.default_folder(self._subject)), *_RESERVED_NAMES]
         folded = set(map(names.fold_case, taken))
         stem = each.case.name
         options = chain([stem], (f"{stem}-{number}" for number in count(2)))

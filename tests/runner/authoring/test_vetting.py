@@ -16,6 +16,7 @@ from skilltrial.sources.repository import Repository
 from skilltrial_core.analysis.case_choice import PilotResult
 from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
 from support.drafts import CASES, SKILL, checked, draft
+from support.model_server import ModelServer, known_winner, verdict
 from support.repos import Repo
 
 # The agent logs each run. It succeeds only at a task that says "easy", with or without the skill.
@@ -48,10 +49,10 @@ def save(repo, name, files):
     repo.write({f"{CASES}/{name}/{entry.path}": entry.data for entry in files.entries})
 
 
-def vetting(repo, drafts, wanted, **options):
+def vetting(repo, drafts, wanted, needs_judge=False, **options):
     request = make_request({"sandbox": "worktree", **options}, SILENT, repo.root)
     (skill,) = subjects.discover(request.repo)
-    with open_run_context(request, [ArmPlan("none", None)]) as context:
+    with open_run_context(request, [ArmPlan("none", None)], needs_judge=needs_judge) as context:
         vetter = Vetter(context, request.repo, skill, [skill])
         faulty = {each.draft.name: each.reason for each in vetter.check(drafts)}
         return faulty, vetter.select(wanted)
@@ -135,3 +136,21 @@ def test_a_drafted_image_is_built_without_the_network(tmp_path):
     assert "did not build" in faulty["broken"] and "--allow-network" in faulty["broken"]
     # Without a judge, nothing shows how hard a case with only a rubric is.
     assert [(case.name, case.provenance.kept_as) for case in selection.kept] == [("offline", None)]
+
+
+def test_the_judge_decides_the_pilot_of_a_case_with_a_rubric(tmp_path, monkeypatch):
+    def judge(request):
+        if winner := known_winner(request):
+            return verdict(request, winner)
+        return verdict(request, "tie", held=[["easy" in request.text]] * 2)
+
+    repo = Repo(tmp_path).write(SKILL).commit()
+    drafts = [draft("plain", "Name an easy branch."), draft("tricky", "Name a tricky branch.")]
+    with ModelServer(judge) as server:
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-made-up")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        _, selection = vetting(repo, drafts, 4, needs_judge=True, agent_command="echo $$")
+        assert [case.pilot for case in selection.kept] == [PilotResult(4, 0), PilotResult(0, 4)]
+        _, short = vetting(repo, drafts, 4, needs_judge=True, agent_command="echo $$", budget=1e-6)
+    assert "budget" in short.stopped
+    assert not short.kept and not short.dropped

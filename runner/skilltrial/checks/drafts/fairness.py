@@ -39,17 +39,18 @@ def faults(case: Case, files: Tree, subject: Subject, installed: SubjectFiles) -
 def prompt_faults(case: Case, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
     """Yield a reason if what the user says names the skill, or repeats its instructions."""
     said = "\n".join([*case.task.turns, case.user.brief if case.user else ""])
+    noun = installed.kind.noun
     if mention := _mention_of(subject, installed, said):
         yield (
-            f"The prompt names the skill, in {text.excerpt(mention)}. "
-            "Write it as a user who does not know that the skill exists."
+            f"The prompt names the {noun}, in {text.excerpt(mention)}. "
+            f"Write it as a user who does not know that the {noun} exists."
         )
     # The description says what users ask, so a prompt may share its words.
     description = str(subject.document.meta.get("description", ""))
     if copied := _copied_words(said, subject.document.body, _COPIED_WORDS_IN_PROMPT, allowed=description):
         yield (
-            f"The prompt repeats the skill's words {text.excerpt(copied)}, so the arm without the skill gets "
-            "them too. Say what the user wants, and not how to do it."
+            f"The prompt repeats the {noun}'s words {text.excerpt(copied)}, so the arm `none` gets them "
+            "too. Say what the user wants, and not how to do it."
         )
 
 
@@ -65,6 +66,9 @@ def _mention_of(subject: Subject, installed: SubjectFiles, prompt: str) -> str |
     """
     name = "|".join(re.escape(alias).replace(r"\-", "[- ]") for alias in sorted(subject.aliases))
     file = re.escape(installed.main_file.rpartition("/")[2])
+    if not installed.kind.is_invoked:
+        found = re.search(rf"(?i)\b{file}\b", prompt)
+        return found[0] if found else None
     quote = "[`'\"*]*"
     patterns = [
         rf"(?<![\w-])(?:{name}){quote} skill\b",
@@ -106,7 +110,7 @@ def _copies_in_files(files: Tree, subject: Subject, installed: SubjectFiles) -> 
         and _copied_words(entry.data.decode(errors="replace"), subject.document.body, _COPIED_WORDS_IN_FILE)
     ]
     for path in paths:
-        yield f"{path} repeats the skill's text, so the arm without the skill gets it too. Remove that text."
+        yield f"{path} repeats the {installed.kind.noun}, so the arm `none` gets it too. Remove that text."
 
 
 def _checks_for_the_skill(case: Case, files: Tree) -> Iterator[str]:

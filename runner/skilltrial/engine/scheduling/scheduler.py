@@ -173,6 +173,7 @@ class CaseScheduler:
             image=None if self._image.name == self._default_image_name else self._image.name,
             grants=consent.describe_grants(case.task.environment),
             notes=case.notes,
+            provenance=case.provenance,
         )
 
     def _request_trials(self, series: _TrialSeries, arms: Collection[str], number: int) -> None:

@@ -86,7 +86,9 @@ def _without_keys(head: str, keys: set[str]) -> str:
     kept = [(key, value) for key, value in mapping.value if models.normalize_key(key.value) not in keys]
     if not kept:
         return ""
-    return str(yaml.serialize(yaml.MappingNode(mapping.tag, kept, flow_style=False), allow_unicode=True))
+    node = yaml.MappingNode(mapping.tag, kept, flow_style=False)
+    # PyYAML ends some documents with a marker, which would close the front matter.
+    return str(yaml.serialize(node, allow_unicode=True, explicit_end=True)).removesuffix("...\n")
 
 
 class _Overlay(FolderView):
