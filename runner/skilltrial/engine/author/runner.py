@@ -26,6 +26,10 @@ from skilltrial_core.text import plural
 
 _REVISION = 1  # Raise it when a change to how jobs are run or screened could change a stored result.
 _SECONDS_BETWEEN_LINES = 60
+_LOCAL_NOTICE = (
+    "Using {}, a small local model, as the author. Read what it writes with care. "
+    "To use a hosted model instead, set its key and pass --author-model."
+)
 _BUDGET_IS_KEPT = "the rest of the budget is kept for the trials that must follow"
 
 
@@ -43,9 +47,11 @@ class Author:
         self._context = context
         self._choice = choice
         settings = context.settings
-        if choice.access:
-            roles = {"author": choice.access}
-            for notice in providers.check_ready(roles, budget=settings.budget, dry_run=settings.dry_run):
+        if access := choice.access:
+            notices = providers.check_ready(
+                {"author": access}, budget=settings.budget, dry_run=settings.dry_run
+            )
+            for notice in [_LOCAL_NOTICE.format(access.model)] if access.local else notices:
                 context.reporter.say(notice)
         # The variables of --agent-env are for the agent under test, so the author gets none of them.
         self._agent = ConfiguredAgent(choice.selection, evolve(settings, agent_command=choice.command), {})

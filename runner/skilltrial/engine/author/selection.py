@@ -40,7 +40,8 @@ def has_author(settings: Settings, environ: Mapping[str, str]) -> bool:
     if settings.author_command is not None or settings.author_model or settings.author_agent:
         return True
     if settings.model and not registry.is_local(settings.model):
-        return True
+        all_dialects = {dialect for name in agents.NAMES for dialect in agents.traits(name).dialects}
+        return registry.find_access(settings.model, environ, all_dialects) is not None
     return author_models.default_hosted_model(environ) is not None
 
 
@@ -61,39 +62,48 @@ def _author_option(match: re.Match[str]) -> str:
 
 
 def _choose(settings: Settings, environ: Mapping[str, str]) -> AuthorChoice:
-    """Select the author's model, and then an agent that can use it."""
+    """Select the author's agent and model, and decide whether it gets tools."""
     command, named_agent = settings.author_command, settings.author_agent
-    model = settings.author_model or author_models.default_model(
-        settings.model, environ, allow_local=command is None
-    )
-    if command is not None and named_agent == TEXT_ONLY:
-        raise UserError(
-            f"--author-agent {TEXT_ONLY} takes no --author-command; remove one of the two options"
-        )
     if command is not None:
-        agent: str | None = named_agent or agents.DEFAULT_WITH_COMMAND
-    else:
-        agent = _API_AGENT if named_agent == TEXT_ONLY else named_agent or _inherited_agent(settings, model)
-    author_settings = evolve(settings, agent=agent, agent_command=command, model=model, invoke="forced")
-    name = agent_name(author_settings, environ)
-    agents.create(name, command=command)  # This refuses a command that is missing or not wanted.
-    selection = select_models(author_settings, environ, needs_judge=False)
-    access = selection.agent
-    if settings.author_model and access is None:
-        dialects = agents.traits(name).dialects
-        raise UserError(f"the model {model} needs a key: {registry.setup_advice(model, environ, dialects)}")
-    if command is not None or access is None:
+        if named_agent == TEXT_ONLY:
+            raise UserError(f"--author-agent {TEXT_ONLY} takes no --author-command; remove one of the two")
+        selection = _select(named_agent or agents.DEFAULT_WITH_COMMAND, settings, environ)
         return AuthorChoice(selection, command, uses_tools=True)
+    if named_agent:
+        selection = _select(_API_AGENT if named_agent == TEXT_ONLY else named_agent, settings, environ)
+    else:
+        selection = _select_agent_under_test(settings, environ) or _select(None, settings, environ)
+    access = selection.agent
+    assert access  # Only a command can do without a model.
     # A local model seldom manages to write a file with tools, so it gets them only on request.
     text_only = named_agent == TEXT_ONLY or access.text_only or (access.local and not named_agent)
     return AuthorChoice(selection, None, uses_tools=not text_only)
 
 
-def _inherited_agent(settings: Settings, model: str | None) -> str | None:
-    """Return the agent under test if it can be the author too, or None for the model's default agent."""
-    if settings.agent is None or registry.is_local(model):
+def _select_agent_under_test(settings: Settings, environ: Mapping[str, str]) -> ModelSelection | None:
+    """Return the selection in which --agent is the author too, or None if it cannot be."""
+    if settings.agent is None:
         return None
-    traits = agents.traits(settings.agent)
-    if traits.needs_command or not author_models.may_speak(model, traits.dialects):
+    try:
+        return _select(settings.agent, settings, environ)
+    except UserError:
         return None
-    return settings.agent
+
+
+def _select(agent: str | None, settings: Settings, environ: Mapping[str, str]) -> ModelSelection:
+    """Select the author's model for this agent. With no agent, select the model's default agent too."""
+    command = settings.author_command
+    dialects = agents.traits(agent).dialects if agent else registry.CLIENT_DIALECTS
+    # A command needs no model, so a local one is started for it only on request.
+    allow_local = command is None and (agent is None or agents.traits(agent).local)
+    model = settings.author_model or author_models.default_model(
+        settings.model, environ, dialects, allow_local=allow_local
+    )
+    if model and not author_models.can_reach(model, dialects):
+        raise UserError(f"--author-agent {agent} cannot use the model {model}; name another agent or model")
+    as_agent = evolve(settings, agent=agent, agent_command=command, model=model, invoke="forced")
+    agents.create(agent_name(as_agent, environ), command=command)  # It refuses a missing or unwanted command.
+    selection = select_models(as_agent, environ, needs_judge=False)
+    if settings.author_model and selection.agent is None:
+        raise UserError(f"the model {model} needs a key: {registry.setup_advice(model, environ, dialects)}")
+    return selection
