@@ -161,6 +161,7 @@ def _analyse_comparison(
     other_passing_arms = [arm for arm in arms if arms[arm].success_rate and arm not in compared_arms]
     pass_rates = finding_messages.pass_rates(comparison, records, arms)
     by_chance = chance.badge_chance(rule, tallies, bundle.trials)
+    kind = bundle.invocation.subject_kind
     badge = Badge(
         verdict=verdict,
         subject=comparison.subject,
@@ -170,7 +171,9 @@ def _analyse_comparison(
         chip=_make_chip(rule, tally_by_case, bundle.trials) if verdict is Verdict.PASS else None,
         confirmation=regressions.most_serious_decision(suspicions),
         chance=by_chance,
-        chance_text=finding_messages.describe_chance(comparison, verdict, by_chance) if by_chance else None,
+        chance_text=finding_messages.describe_chance(comparison, kind, verdict, by_chance)
+        if by_chance
+        else None,
         win_rate=intervals.win_rate(tallies),
         success_delta_points=success_delta,
         token_delta_percent=intervals.drop_if_too_wide(intervals.token_delta(token_pairs)),
@@ -192,7 +195,7 @@ def _analyse_comparison(
         cases_like_these=intervals.widen_to_similar_cases(tallies, win_share),
         floor=floor,
         ceiling=ceiling,
-        limits_text=finding_messages.describe_uninformative_cases(comparison, floor, ceiling),
+        limits_text=finding_messages.describe_uninformative_cases(comparison, kind, floor, ceiling),
         unfinished=bundle.quick and verdict is Verdict.INCONCLUSIVE and total.skipped > 0,
         pooled=_lost_pairs_test(suspicions, name, case=None),
     )

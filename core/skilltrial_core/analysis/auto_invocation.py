@@ -16,6 +16,7 @@ from skilltrial_core.records.auto_invocation import (
 )
 from skilltrial_core.records.bundle import EFFICACY, NEW, PREVIOUS, Bundle, CaseRecord, Invocation, Trial
 from skilltrial_core.records.loading import LoadCount
+from skilltrial_core.records.results import Notice
 from skilltrial_core.records.verdicts import Finding, Tally
 from skilltrial_core.rules import Pair, TrialStatus
 from skilltrial_core.stats import intervals, paired
@@ -61,10 +62,7 @@ def never_loaded_notice(bundle: Bundle) -> str | None:
     Such trials say nothing about the skill's instructions, so they must not pass the gate. A shard gets no
     warning, because the skill may have loaded in another shard.
     """
-    if bundle.invocation is not Invocation.AUTO or bundle.shard:
-        return None
-    gated = regressions.gated_comparisons(bundle.comparisons, new_skill=bundle.new_skill)
-    if not any(comparison.subject == NEW for comparison in gated):
+    if bundle.invocation is not Invocation.AUTO or bundle.shard or not _is_gated(bundle):
         return None
     count = _count_loads(trial for case in bundle.cases for trial in _graded_trials(case, NEW))
     if count.loaded or not count.trials:
@@ -73,6 +71,29 @@ def never_loaded_notice(bundle: Bundle) -> str | None:
         "The agent never loaded the new version of the skill, so its instructions were not tested. "
         "To test them, run again with `--invoke forced`."
     )
+
+
+def subfolder_notice(bundle: Bundle) -> Notice | None:
+    """Return a notice if the agent did not read an instruction file in every trial of the arm `new`.
+
+    That happens with a file in a subfolder. If no trial has seen an edit's text, the gate must not pass.
+    """
+    if bundle.invocation is not Invocation.BY_FILE_NAME:
+        return None
+    count = _count_loads(trial for case in bundle.cases for trial in _graded_trials(case, NEW))
+    if count.loaded == count.trials:
+        return None
+    advice = "It reads the file only after it has opened a file in the same folder, so give it work there."
+    if count.loaded or bundle.shard:
+        return Notice("caution", f"The agent read {bundle.path} in {describe_count(count)}. {advice}")
+    text = f"The agent never read {bundle.path}, so its instructions were not tested. {advice}"
+    return Notice("uncompared" if _is_gated(bundle) else "caution", text)
+
+
+def _is_gated(bundle: Bundle) -> bool:
+    """Return whether the regression gate checks the arm `new`."""
+    gated = regressions.gated_comparisons(bundle.comparisons, new_skill=bundle.new_skill)
+    return any(comparison.subject == NEW for comparison in gated)
 
 
 def never_loaded_in(case: CaseRecord, arm: str) -> bool:

@@ -22,6 +22,7 @@ from skilltrial_core.records.bundle import (
 from skilltrial_core.records.estimates import BadgeChance, Interval
 from skilltrial_core.records.regressions import LOADING_ROUTES, RegressionRoute, Suspicion, SuspicionStatus
 from skilltrial_core.records.results import ArmSummary, Badge, Results
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.records.verdicts import FULL_TRIALS, Finding, Tally, Verdict
 from skilltrial_core.stats import chance
 from skilltrial_core.text import capitalize, format_percent, join_names, name_cases, name_queries, plural
@@ -76,19 +77,6 @@ class _Phrases:
     without_effect: str
 
 
-_EFFICACY_PHRASES = _Phrases(
-    subject="the skill",
-    findings={
-        Finding.BETTER: "The skill helps",
-        Finding.WORSE: "The skill makes results worse",
-        Finding.NO_DIFFERENCE: "No difference was seen with the skill",
-        Finding.NO_SIGNAL: "This run cannot tell whether the skill helps",
-        Finding.INCONCLUSIVE: "It is not yet known whether the skill helps",
-    },
-    pass_rates="{} of trials pass with it and {} without",
-    on_both_arms="with or without the skill",
-    without_effect="a skill that has no effect",
-)
 _REGRESSION_PHRASES = _Phrases(
     subject="the edit",
     findings={
@@ -104,10 +92,28 @@ _REGRESSION_PHRASES = _Phrases(
 )
 
 
-def _phrases(comparison: Comparison) -> _Phrases:
+def _efficacy_phrases(kind: SubjectKind) -> _Phrases:
+    """Return the wording for the comparison of a subject with the arm that does not have it."""
+    subject = f"the {kind.noun}"
+    return _Phrases(
+        subject=subject,
+        findings={
+            Finding.BETTER: f"{capitalize(subject)} helps",
+            Finding.WORSE: f"{capitalize(subject)} makes results worse",
+            Finding.NO_DIFFERENCE: f"No difference was seen with {subject}",
+            Finding.NO_SIGNAL: f"This run cannot tell whether {subject} helps",
+            Finding.INCONCLUSIVE: f"It is not yet known whether {subject} helps",
+        },
+        pass_rates="{} of trials pass with it and {} without",
+        on_both_arms=f"with or without {subject}",
+        without_effect=f"{kind.with_article} that has no effect",
+    )
+
+
+def _phrases(comparison: Comparison, kind: SubjectKind) -> _Phrases:
     """Return the wording for a comparison: the standard one, or one that names its two arms."""
     if comparison.name == EFFICACY.name:
-        return _EFFICACY_PHRASES
+        return _efficacy_phrases(kind)
     if comparison.name == REGRESSION.name:
         return _REGRESSION_PHRASES
     subject, baseline = f"`{comparison.subject}`", f"`{comparison.baseline}`"
@@ -166,7 +172,8 @@ def answer(
     """
     about_loading = [suspicion for suspicion in suspicions if suspicion.route in LOADING_ROUTES]
     about_cases = [suspicion for suspicion in suspicions if suspicion.route not in LOADING_ROUTES]
-    on_cases = _answer_on_cases(comparison, found, tally, about_cases, rates, token_change)
+    kind = bundle.invocation.subject_kind
+    on_cases = _answer_on_cases(comparison, kind, found, tally, about_cases, rates, token_change)
     on_loading = _answer_on_loading(
         about_loading, bundle.loading_trials.edited if bundle.loading_trials else ()
     )
@@ -181,7 +188,7 @@ def answer(
 
 def only_when_invoked(efficacy_answer: str) -> str:
     """Return the answer of forced trials for a skill whose loading broke, which they do not test."""
-    helps = _EFFICACY_PHRASES.findings[Finding.BETTER]
+    helps = _efficacy_phrases(SubjectKind.SKILL).findings[Finding.BETTER]
     return efficacy_answer.replace(f"{helps}:", f"{helps} when it is invoked by name:", 1)
 
 
@@ -212,6 +219,7 @@ def _describe_loading(suspicions: Sequence[Suspicion], edited: Sequence[str]) ->
 
 def _answer_on_cases(
     comparison: Comparison,
+    kind: SubjectKind,
     found: FindingResult,
     tally: Tally,
     suspicions: Sequence[Suspicion],
@@ -219,10 +227,11 @@ def _answer_on_cases(
     token_change: Interval | None,
 ) -> str:
     """Return the part of `answer` that comes from the trials of the cases."""
-    phrases = _phrases(comparison)
+    phrases = _phrases(comparison, kind)
     overall = _describe_finding(phrases, found, tally, rates, token_change)
     if confirmed := _with_status(suspicions, SuspicionStatus.CONFIRMED):
-        return _describe_confirmed(comparison, confirmed, overall if found.finding is Finding.WORSE else None)
+        worse_overall = overall if found.finding is Finding.WORSE else None
+        return _describe_confirmed(comparison, kind, confirmed, worse_overall)
 
     looks_fine = found.finding in (Finding.BETTER, Finding.NO_DIFFERENCE)
     cut_short = _with_status(suspicions, SuspicionStatus.CUT_SHORT)
@@ -253,9 +262,11 @@ def _in_cases(suspicions: Sequence[Suspicion]) -> str:
     return f" in {name_cases(names)}" if names else ""
 
 
-def _describe_confirmed(comparison: Comparison, confirmed: Sequence[Suspicion], overall: str | None) -> str:
+def _describe_confirmed(
+    comparison: Comparison, kind: SubjectKind, confirmed: Sequence[Suspicion], overall: str | None
+) -> str:
     """Return the answer for a confirmed regression. `overall` is the finding's sentence, if it is "worse"."""
-    subject = capitalize(_phrases(comparison).subject)
+    subject = capitalize(_phrases(comparison, kind).subject)
     assertions = [suspicion for suspicion in confirmed if suspicion.route is RegressionRoute.HARD_ASSERTION]
     losses = [suspicion for suspicion in confirmed if suspicion not in assertions]
     sentences = [overall] if overall else []
@@ -264,7 +275,7 @@ def _describe_confirmed(comparison: Comparison, confirmed: Sequence[Suspicion], 
     if losses and not overall:
         sentences.append(f"{subject} makes results worse{_in_cases(losses)}.")
     if comparison.rule is Rule.EFFICACY:
-        sentences.append("Fresh trials confirmed that the new skill does harm.")
+        sentences.append(f"Fresh trials confirmed that the new {kind.noun} does harm.")
     elif any(suspicion.case is None for suspicion in confirmed):
         sentences.append("Fresh trials confirmed a regression when all cases are counted together.")
     else:
@@ -347,20 +358,20 @@ def advice(found: FindingResult, tally: Tally, *, untested: bool, passing: Seque
     if found.cause:
         return _ADVICE[found.cause]
     if untested:
-        return "The losses are spread over the shards. Run the skill in one job to test them together."
+        return "The losses are spread over the shards. Run all cases in one job to test them together."
     if found.finding is Finding.NO_DIFFERENCE and 0 < tally.wins + tally.losses <= FULL_TRIALS:
         return "Too few pairs had a winner to show a difference. Add cases, or raise `--trials`."
     return None
 
 
 def describe_uninformative_cases(
-    comparison: Comparison, always_failing: Sequence[str], always_passing: Sequence[str]
+    comparison: Comparison, kind: SubjectKind, always_failing: Sequence[str], always_passing: Sequence[str]
 ) -> str | None:
     """Return advice on the cases that always fail or always pass on both arms.
 
     A case that passes before and after an edit is what a regression test hopes for, so it is not named.
     """
-    on_both_arms = _phrases(comparison).on_both_arms
+    on_both_arms = _phrases(comparison, kind).on_both_arms
     wants_a_gain = comparison.rule is Rule.EFFICACY
     sentences = []
     if always_failing:
@@ -378,7 +389,7 @@ def describe_uninformative_cases(
     return " ".join(sentences) or None
 
 
-def describe_chance(comparison: Comparison, verdict: Verdict, odds: BadgeChance) -> str:
+def describe_chance(comparison: Comparison, kind: SubjectKind, verdict: Verdict, odds: BadgeChance) -> str:
     """Return a sentence on how often two identical arms would get this badge by chance."""
     if verdict is Verdict.FAIL:
         # Over many cases the probability rounds to 1 as a float, although a pass is still possible.
@@ -389,7 +400,7 @@ def describe_chance(comparison: Comparison, verdict: Verdict, odds: BadgeChance)
         how_often = f"{outcome} {chance.format_probability(probability)}"
     else:
         how_often = f"never {outcome}"
-    subject = _phrases(comparison).without_effect
+    subject = _phrases(comparison, kind).without_effect
     return f"If {odds.tie_rate:.0%} of pairs tie, as in this run, {subject} would {how_often}."
 
 

@@ -42,6 +42,8 @@ def _about_missing_results(bundle: Bundle) -> Iterator[Notice]:
     yield from (Notice("uncompared", text) for text in bundle.uncompared)
     if never_loaded := auto_invocation.never_loaded_notice(bundle):
         yield Notice("uncompared", never_loaded)
+    if not_always_read := auto_invocation.subfolder_notice(bundle):
+        yield not_always_read
     if bundle.loading_trials and loading_regressions.never_loaded(bundle.loading_trials):
         yield _about_no_loading(bundle.loading_trials.edited, bundle.accepted)
     yield from (Notice("refused", text) for text in refusals.refusal_notices(bundle))
@@ -93,7 +95,7 @@ def _about_the_models(bundle: Bundle, judging: JudgeSummary) -> Iterator[Notice]
         yield Notice(
             "mixed arms",
             f"In {join_names(mixed)} the two arms differ in agent or model, "
-            "so a difference between them may not come from the skill.",
+            f"so a difference between them may not come from the {bundle.invocation.subject_kind.noun}.",
         )
 
 
@@ -153,14 +155,15 @@ def _about_the_plan(bundle: Bundle) -> Iterator[Notice]:
             "quick",
             "With `--quick`, the run stops once the answers are certain, so a case may have few pairs.",
         )
+    noun = bundle.invocation.subject_kind.noun
     if bundle.partial:
         yield Notice(
-            "partial", "Only some of the skill's cases ran, so this run is not added to its history."
+            "partial", f"Only some of the {noun}'s cases ran, so this run is not added to its history."
         )
     if bundle.shard:
         yield Notice(
             "shard",
             f"This is shard {bundle.shard.index} of {bundle.shard.count}, with {len(bundle.cases):,} of "
             f"{plural(len(bundle.planned_cases), 'case')}. Run `skilltrial merge` on all shards to get the "
-            "skill's verdicts.",
+            f"{noun}'s verdicts.",
         )

@@ -55,9 +55,10 @@ def missing_tools_notice(bundle: Bundle) -> str | None:
     counts = Counter(name for names in missing_by_run for name in sorted(names))
     more = f" and {len(counts) - _MAX_NAMES_SHOWN} more" if len(counts) > _MAX_NAMES_SHOWN else ""
     listed = ", ".join(f"{name} ({count:,})" for name, count in counts.most_common(_MAX_NAMES_SHOWN))
+    noun = bundle.invocation.subject_kind.noun
     return (
         f"In {len(missing_by_run):,} of {len(runs):,} trials the agent did not find a program or a module: "
-        f"{listed}{more}. The missing tools may have caused this result, and not the skill. "
+        f"{listed}{more}. The missing tools may have caused this result, and not the {noun}. "
         "Install them in a Dockerfile next to the cases. `skilltrial init --dockerfile` writes one."
     )
 

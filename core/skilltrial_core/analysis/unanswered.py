@@ -42,9 +42,10 @@ def lost_pairs_notice(bundle: Bundle) -> str | None:
     more = f" and {len(names) - _CASES_SHOWN:,} more" if names[_CASES_SHOWN:] else ""
     where = f"case{'s' * (len(names) > 1)} {', '.join(names[:_CASES_SHOWN])}{more}"
     count = "the one pair" if len(lost) == 1 else f"{len(asked):,} of the {len(lost):,} pairs"
+    noun = bundle.invocation.subject_kind.noun
     return (
-        f"In {count} that the skill lost, the agent ended on a question and nobody answered it ({where}). "
-        "If the skill is meant to ask first, write the case as a `case.md` with a `## User` section, "
+        f"In {count} that the {noun} lost, the agent ended on a question and nobody answered it ({where}). "
+        f"If the {noun} is meant to ask first, write the case as a `case.md` with a `## User` section, "
         "so that a simulated user replies."
     )
 

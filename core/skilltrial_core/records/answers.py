@@ -7,6 +7,7 @@ from attrs import frozen
 from skilltrial_core.records.bundle import Invocation, RunSetup
 from skilltrial_core.records.estimates import Interval
 from skilltrial_core.records.fields import Count
+from skilltrial_core.records.loading import LoadCount
 from skilltrial_core.records.results import ArmSummary, ConfirmationResult, Spend
 from skilltrial_core.records.verdicts import Finding, Tally
 
@@ -65,11 +66,27 @@ class CompareRow:
 
 
 @frozen(kw_only=True)
+class Placement:
+    """How a skill's text did as a skill and in the instruction `file`, each against an arm without the text.
+
+    The token counts are estimates from the sizes of the skill's description and of its body.
+    """
+
+    file: str
+    as_skill: CompareRow
+    in_file: CompareRow
+    skill_loaded: LoadCount  # how often the agent loaded the skill by itself, in the first round
+    description_tokens: Count
+    body_tokens: Count
+
+
+@frozen(kw_only=True)
 class CompareResult:
     """The result of `skilltrial compare`.
 
     `winner` names the draft that won with every model and agent. `across` compares the skill on one model
-    or agent with no skill on another.
+    or agent with no skill on another. With `--move-to`, the one draft is the instruction file that holds the
+    skill's text, and `placement` is set.
     """
 
     format: int = 1
@@ -78,6 +95,7 @@ class CompareResult:
     winner: str | None
     comparisons: tuple[CompareRow, ...]
     across: tuple[CompareRow, ...] = ()
+    placement: Placement | None = None
     inquiry: QuestionSummary
 
     @property

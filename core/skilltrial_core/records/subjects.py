@@ -17,6 +17,11 @@ class SubjectKind(StrEnum):
         return self.value.replace("-", " ")
 
     @property
+    def with_article(self) -> str:
+        """Return the noun with its indefinite article, such as "an instruction file"."""
+        return f"{'an' if self.noun[0] in 'aeiou' else 'a'} {self.noun}"
+
+    @property
     def is_invoked(self) -> bool:
         """Return whether an agent invokes such a subject. Only then can it be forced, or have triggers."""
         return self is SubjectKind.SKILL

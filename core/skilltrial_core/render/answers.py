@@ -18,10 +18,11 @@ from skilltrial_core.records.answers import (
     KeptBecause,
     PartFinding,
     PartResult,
+    Placement,
 )
 from skilltrial_core.records.results import ConfirmationResult
 from skilltrial_core.records.verdicts import Finding, Tally
-from skilltrial_core.render import formatting, templating
+from skilltrial_core.render import formatting, placement_text, templating
 from skilltrial_core.render.formatting import TALLY_HEADING, short_tally
 from skilltrial_core.render.summary import Tone
 from skilltrial_core.text import join_names, name_cases, plural, shorten
@@ -84,6 +85,8 @@ def summarize(result: CompareResult | BlameResult | AblateResult) -> AnswerSumma
         return _summarize_blame(result)
     if isinstance(result, AblateResult):
         return _summarize_ablation(result)
+    if result.placement:
+        return _summarize_placement(result.placement, result.comparisons[0])
     has_drafts = result.comparisons[0].draft is not None
     return _summarize_drafts(result) if has_drafts else _summarize_models(result)
 
@@ -108,11 +111,11 @@ def _describe_fresh_trials(test: ConfirmationResult | None) -> str:
 
 _FIGURE_HEADINGS = (TALLY_HEADING, "trials that pass", "cost per trial", "tokens per trial")
 _MODEL_ANSWERS = {
-    Finding.BETTER: "The skill helps on {}.",
-    Finding.WORSE: "The skill makes results worse on {}.",
-    Finding.NO_DIFFERENCE: "No difference was seen on {}.",
-    Finding.NO_SIGNAL: "This run cannot tell whether the skill helps on {}.",
-    Finding.INCONCLUSIVE: "Because of errors, it is not yet known whether the skill helps on {}.",
+    Finding.BETTER: "The {noun} helps on {solvers}.",
+    Finding.WORSE: "The {noun} makes results worse on {solvers}.",
+    Finding.NO_DIFFERENCE: "No difference was seen on {solvers}.",
+    Finding.NO_SIGNAL: "This run cannot tell whether the {noun} helps on {solvers}.",
+    Finding.INCONCLUSIVE: "Because of errors, it is not yet known whether the {noun} helps on {solvers}.",
 }
 
 
@@ -213,8 +216,47 @@ def _summarize_drafts(result: CompareResult) -> AnswerSummary:
     )
 
 
+def _summarize_placement(placement: Placement, moved: CompareRow) -> AnswerSummary:
+    """Summarize a `compare --move-to` run. `moved` compares the instruction file with the skill."""
+    file = placement.file
+    answer, tone, next_step = placement_text.answer(placement, moved)
+    bars = [
+        ("the skill against no text", placement.as_skill.tally),
+        (f"{file} against no text", placement.in_file.tally),
+        (f"{file} against the skill", moved.tally),
+    ]
+    if moved.confirmation:
+        bars.append((f"{file} against the skill, fresh trials", moved.confirmation.tally))
+    against_skill = [
+        f"in {file}",
+        moved.finding,
+        short_tally(moved.tally),
+        _describe_fresh_trials(moved.confirmation),
+    ]
+    return AnswerSummary(
+        question=f"Should this be a skill, or go in {file}?",
+        answer=answer,
+        tone=tone,
+        chart_title="Pairs",
+        bars=bars,
+        tables=[
+            AnswerTable(
+                "Each place against no text", placement_text.HEADINGS, placement_text.rows(placement)
+            ),
+            AnswerTable(
+                f"{file} against the skill",
+                ("the text is", "finding", TALLY_HEADING, "fresh trials"),
+                [against_skill],
+            ),
+        ],
+        notes=[*_notes_on_rows([(f"In {file}", moved)]), placement_text.cost_note(placement)],
+        next_step=next_step,
+    )
+
+
 def _summarize_models(result: CompareResult) -> AnswerSummary:
     """Summarize a `compare` run of one skill on several agents or models."""
+    noun = result.inquiry.invocation.subject_kind.noun
     named_rows = [(_solver_name(result, row.agent, row.model), row) for row in result.comparisons]
     across = []
     for row in result.across:
@@ -225,7 +267,7 @@ def _summarize_models(result: CompareResult) -> AnswerSummary:
     sentences = []
     for finding, sentence in _MODEL_ANSWERS.items():
         if names := [name for name, row in named_rows if row.finding is finding]:
-            sentences.append(sentence.format(join_names(names)))
+            sentences.append(sentence.format(noun=noun, solvers=join_names(names)))
     findings = {row.finding for row in result.comparisons}
     tone: Tone = "neutral"
     if not result.complete:
@@ -235,10 +277,10 @@ def _summarize_models(result: CompareResult) -> AnswerSummary:
     elif Finding.WORSE in findings:
         tone = "bad"
 
-    tables = [_model_table("With the skill against without it", "run on", named_rows)]
+    tables = [_model_table(f"With the {noun} against without it", "run on", named_rows)]
     if across:
         tables.append(
-            _model_table("One model with the skill against another model without it", "run on", across)
+            _model_table(f"One model with the {noun} against another model without it", "run on", across)
         )
     notes = _notes_on_rows(named_rows)
     if any(row.success_delta_points for row in result.comparisons):
@@ -250,10 +292,10 @@ def _summarize_models(result: CompareResult) -> AnswerSummary:
     if any(row.finding is Finding.NO_DIFFERENCE for _, row in named_rows + across):
         next_step = "`no-difference` means that none was seen. Raise `--trials` to detect a smaller one."
     return AnswerSummary(
-        question="Where does the skill help?",
+        question=f"Where does the {noun} help?",
         answer=" ".join(sentences),
         tone=tone,
-        chart_title="Pairs of the skill against no skill",
+        chart_title=f"Pairs of the {noun} against no {noun}",
         bars=[(name, row.tally) for name, row in named_rows + across],
         tables=tables,
         notes=notes,
@@ -279,7 +321,7 @@ _BLAME_ANSWERS: dict[BlameConclusion, tuple[str, Tone, str | None]] = {
     BlameConclusion.FOUND: (
         "The regression in {cases} comes from {hunks}. Reverting {them} fixed the regression.",
         "bad",
-        "Revert or rewrite {hunks}, and check the skill with `skilltrial run`.",
+        "Revert or rewrite {hunks}, and check the result with `skilltrial run`.",
     ),
     BlameConclusion.PARTLY: (
         "Part of the regression in {cases} comes from {hunks}. Reverting {them} may not fix all of it.",
@@ -390,17 +432,17 @@ _PART_HEADINGS = (
     "patch",
 )
 _WHY_KEPT = {
-    KeptBecause.NOT_OWN: "Kept, because the patch changes only the skill's own regular files: {parts}.",
+    KeptBecause.NOT_OWN: "Kept, because the patch changes only the {noun}'s own regular files: {parts}.",
     KeptBecause.CASES_INSENSITIVE: (
-        "Kept, because no case was shown to do worse without the skill's text: {parts}. "
-        "Add a case that fails without the skill."
+        "Kept, because no case was shown to do worse without the {noun}'s text: {parts}. "
+        "Add a case that fails without the {noun}."
     ),
     KeptBecause.JUDGE_BLIND: "Kept, because the judge could not see or judge the work in some case: {parts}.",
     KeptBecause.NOT_OPENED: (
-        "Kept, because no trial of a case that depends on the skill was seen to open the file: {parts}."
+        "Kept, because no trial of a case that depends on the {noun} was seen to open the file: {parts}."
     ),
     KeptBecause.DID_NOT_HOLD: (
-        "Kept, because the skill may do worse if these are removed along with the other parts: {parts}."
+        "Kept, because the {noun} may do worse if these are removed along with the other parts: {parts}."
     ),
 }
 
@@ -450,21 +492,22 @@ def _ablation_answer(parts: Sequence[PartResult]) -> str:
 
 def _ablation_notes(result: AblateResult) -> list[str]:
     """Return the notes below the `ablate` table, such as why a part was kept."""
+    noun = result.inquiry.invocation.subject_kind.noun
     parts = result.parts
     notes = [f"`{part.name}` is {part.finding} in {name_cases(part.cases)}." for part in parts if part.cases]
     for reason, note in _WHY_KEPT.items():
         if kept := [part.name for part in parts if _why_kept(part) is reason]:
-            notes.append(note.format(parts=join_names(kept)))
+            notes.append(note.format(noun=noun, parts=join_names(kept)))
     if any(part.finding is PartFinding.NO_SIGNAL for part in parts):
         notes.append("`no-signal` means that the trials could not have shown whether the part matters.")
     if any(part.could_hide is not None for part in parts):
         notes.append(
-            "The possible loss is the share of pairs that the skill may still lose without the part. The "
+            f"The possible loss is the share of pairs that the {noun} may still lose without the part. The "
             "first figure is for all cases, and the figure in brackets is for any single case."
         )
     if result.shorter:
         notes.append(
-            f"On fresh trials against the whole skill, the shorter skill had "
+            f"On fresh trials against the whole {noun}, the shorter {noun} had "
             f"{describe_tally(result.shorter)}. It may still lose up to "
             f"{formatting.percent(result.could_hide)} of pairs. "
             "It may also be worse at tasks that the cases do not test."
@@ -474,17 +517,18 @@ def _ablation_notes(result: AblateResult) -> list[str]:
 
 def _summarize_ablation(result: AblateResult) -> AnswerSummary:
     """Summarize an `ablate` run: which parts the skill needs."""
+    noun = result.inquiry.invocation.subject_kind.noun
     bars = [(part.name, part.tally) for part in result.parts]
     if result.shorter:
-        bars.append(("the shorter skill against the whole skill", result.shorter))
+        bars.append((f"the shorter {noun} against the whole {noun}", result.shorter))
     rows = [_part_row(part) for part in result.parts]
     return AnswerSummary(
-        question="Which parts does the skill need?",
+        question=f"Which parts does the {noun} need?",
         answer=_ablation_answer(result.parts),
         tone="neutral" if result.complete else "open",
-        chart_title="Pairs of the whole skill against the skill without one part",
+        chart_title=f"Pairs of the whole {noun} against the {noun} without one part",
         bars=bars,
-        tables=[AnswerTable("The whole skill against the skill without each part", _PART_HEADINGS, rows)],
+        tables=[AnswerTable(f"The whole {noun} against the {noun} without each part", _PART_HEADINGS, rows)],
         notes=_ablation_notes(result),
         diffs=[AnswerDiff("The patch", result.patch)] if result.patch else [],
     )

@@ -15,7 +15,7 @@ def answer(calibration: Calibration) -> TextLine:
         return TextLine("The noise is unknown, because no pair of trials finished.", "open")
     pairs = plural(calibration.tally.decided, "pair")
     if calibration.noise.margin_floor == 0:
-        return TextLine(f"Little or no noise was seen in {pairs} of the skill against itself.", "neutral")
+        return TextLine(f"Little or no noise was seen in {pairs} of one version against itself.", "neutral")
     return TextLine(
         f"By chance alone, wins and losses can differ by up to {calibration.noise.margin_floor} in {pairs}. "
         "A smaller difference between two versions may be only noise.",
@@ -40,7 +40,7 @@ def rows(calibration: Calibration) -> list[tuple[str, str]]:
         ("pairs that tie", formatting.share_with_interval(noise.tie_rate)),
         (
             "red Regression badge",
-            f"{chance.format_probability(noise.false_regression)}, for an unchanged skill",
+            f"{chance.format_probability(noise.false_regression)}, when nothing has changed",
         ),
         ("noise in success", _describe_change(noise.success_delta_points, " points")),
         ("noise in tokens", _describe_change(noise.token_delta_percent, "%")),

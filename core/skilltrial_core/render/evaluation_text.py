@@ -11,24 +11,27 @@ from skilltrial_core.text import plural
 
 def answer(evaluation: Evaluation) -> TextLine:
     """Return whether the skill helps on the suite. It claims a change only if the interval excludes zero."""
+    noun = evaluation.invocation.subject_kind.noun
     with_skill, without = evaluation.arms.get(NEW), evaluation.arms.get(NONE)
     if not (with_skill and without) or evaluation.success_delta_points is None:
-        return TextLine("This eval cannot tell whether the skill helps: no pair of trials finished.", "open")
+        return TextLine(
+            f"This eval cannot tell whether the {noun} helps: no pair of trials finished.", "open"
+        )
     if not evaluation.complete:
         finished = f"{evaluation.pairs:,} of {plural(evaluation.planned_pairs, 'pair')}"
-        return TextLine(f"It is not yet known whether the skill helps: only {finished} finished.", "open")
+        return TextLine(f"It is not yet known whether the {noun} helps: only {finished} finished.", "open")
     rates = (
         f"{formatting.percent(with_skill.success_rate)} of trials pass with it "
         f"and {formatting.percent(without.success_rate)} without"
     )
     interval = evaluation.success_delta_interval
     if interval and interval.low > 0:
-        return TextLine(f"The skill helps on this suite: {rates}.", "good")
+        return TextLine(f"The {noun} helps on this suite: {rates}.", "good")
     if interval and interval.high < 0:
-        return TextLine(f"The skill makes results worse on this suite: {rates}.", "bad")
+        return TextLine(f"The {noun} makes results worse on this suite: {rates}.", "bad")
     if evaluation.success_delta_points:
-        return TextLine(f"This eval is too small to show a clear effect of the skill: {rates}.", "neutral")
-    return TextLine(f"No difference was seen with the skill: {rates}.", "neutral")
+        return TextLine(f"This eval is too small to show a clear effect of the {noun}: {rates}.", "neutral")
+    return TextLine(f"No difference was seen with the {noun}: {rates}.", "neutral")
 
 
 def rows(evaluation: Evaluation) -> list[tuple[str, str]]:
@@ -39,7 +42,7 @@ def rows(evaluation: Evaluation) -> list[tuple[str, str]]:
     )
     tokens = formatting.precise_change(evaluation.token_delta_percent, evaluation.token_delta_interval, "%")
     table = [
-        ("with the skill", _describe_arm(evaluation.arms.get(NEW))),
+        (f"with the {evaluation.invocation.subject_kind.noun}", _describe_arm(evaluation.arms.get(NEW))),
         ("without it", _describe_arm(evaluation.arms.get(NONE))),
         ("change in success", success),
         ("change in tokens", tokens),

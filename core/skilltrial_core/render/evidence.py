@@ -22,6 +22,7 @@ from skilltrial_core.records.results import (
     RubricChangeKind,
     RubricCounts,
 )
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.records.verdicts import Finding, Outcome
 from skilltrial_core.rules import pass_rule
 from skilltrial_core.text import plural
@@ -32,7 +33,7 @@ _MAX_CASES_NAMED = 3
 _ROUTE_LABELS = {
     RegressionRoute.LOST_PAIRS: "Lost pairs",
     RegressionRoute.HARD_ASSERTION: "Broken hard assertion",
-    RegressionRoute.WORSE_THAN_NONE: "Worse than no skill",
+    RegressionRoute.WORSE_THAN_NONE: "Worse than no {noun}",
     RegressionRoute.LOADS_LESS: "Loads less often where it should load",
     RegressionRoute.LOADS_MORE: "Loads more often where it should not load",
 }
@@ -60,15 +61,15 @@ def _badge_shows_it(suspicion: Suspicion) -> bool:
     return suspicion.status is SuspicionStatus.NOT_TESTED
 
 
-def route_label(suspicion: Suspicion) -> str:
+def route_label(suspicion: Suspicion, kind: SubjectKind = SubjectKind.SKILL) -> str:
     """Return the kind of a suspected regression, such as "Lost pairs"."""
-    return _ROUTE_LABELS[suspicion.route]
+    return _ROUTE_LABELS[suspicion.route].format(noun=kind.noun)
 
 
-def suspicion_title(suspicion: Suspicion) -> str:
+def suspicion_title(suspicion: Suspicion, kind: SubjectKind) -> str:
     """Return the kind of a suspected regression and where it is, as in "Lost pairs in the case greet"."""
     where = suspicion_scope(suspicion) if suspicion.case is None else f" in the case {suspicion.case}"
-    return f"{route_label(suspicion)}{where}"
+    return f"{route_label(suspicion, kind)}{where}"
 
 
 def suspicion_scope(suspicion: Suspicion) -> str:

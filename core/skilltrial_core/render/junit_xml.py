@@ -126,11 +126,13 @@ def _add_outcome(test: Element, results: Results, case: CaseResult, name: str) -
 
 def _add_suspicions(suite: Element, results: Results, key: str) -> None:
     """Add a test to the suite for each suspected regression."""
+    kind = results.invocation.subject_kind
     for suspicion in evidence.listed_suspicions(results):
         classname = f"{key}.{suspicion.comparison}.gate"
-        test = _add(suite, "testcase", classname=classname, name=evidence.suspicion_title(suspicion))
+        title = evidence.suspicion_title(suspicion, kind)
+        test = _add(suite, "testcase", classname=classname, name=title)
         if tag := _SUSPICION_TAGS.get(suspicion.status):
             details = _add(test, tag, type=suspicion.status, message=suspicion.text)
         else:
             details = _add(test, "system-out")
-        details.text = _join(results_text.describe_suspicion(suspicion))
+        details.text = _join(results_text.describe_suspicion(suspicion, kind))

@@ -8,6 +8,7 @@ from skilltrial_core.analysis.auto_invocation import describe_count
 from skilltrial_core.analysis.leaderboard import BadgeCell, Leaderboard, LeaderboardRow, count_by_standing
 from skilltrial_core.records.bundle import Invocation
 from skilltrial_core.records.estimates import Decision
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.records.verdicts import Finding, Verdict
 from skilltrial_core.render import summary
 from skilltrial_core.render.templating import render_template
@@ -64,6 +65,8 @@ def leaderboard(board: Leaderboard) -> str:
         shared=shared,
         warnings=[item for item in serious_notices(ran).items() if item[0] not in shared_texts],
         latest=max((row.started_at for row in ran if row.started_at), default=None),
+        name_heading=name_heading(board.rows),
+        count_subjects=count_subjects,
         badge_label=badge_label,
         invocation_label=invocation_label,
         standing_labels=_STANDING_LABELS,
@@ -80,6 +83,20 @@ def serious_notices(rows: Sequence[LeaderboardRow]) -> dict[str, list[str]]:
     return skills
 
 
+def count_subjects(count: int, rows: Sequence[LeaderboardRow], *, adjective: str = "") -> str:
+    """Return a count with the noun for what the rows list, as in "3 skills and instruction files"."""
+    kinds = {row.invocation.subject_kind for row in rows}
+    nouns = [kind.noun for kind in SubjectKind if kind in kinds] or [SubjectKind.SKILL.noun]
+    return plural(
+        count, adjective + " or ".join(nouns), adjective + " and ".join(f"{noun}s" for noun in nouns)
+    )
+
+
+def name_heading(rows: Sequence[LeaderboardRow]) -> str:
+    """Return the heading of the column that names the rows."""
+    return "Skill" if all(row.invocation.subject_kind is SubjectKind.SKILL for row in rows) else "Name"
+
+
 def describe_skills(rows: Sequence[LeaderboardRow]) -> str:
     """Return a few sentences on how many skills help, how many edits broke one, and what is unknown."""
     efficacy = Counter(row.efficacy.finding for row in rows if row.efficacy and row.efficacy.finding)
@@ -87,26 +104,27 @@ def describe_skills(rows: Sequence[LeaderboardRow]) -> str:
     sentences = []
     if efficacy:
         helping = efficacy[Finding.BETTER]
-        sentences.append(f"{helping:,} of {plural(efficacy.total(), 'skill')} {_was(helping)} shown to help.")
+        sentences.append(
+            f"{helping:,} of {count_subjects(efficacy.total(), rows)} {_was(helping)} shown to help."
+        )
     if harmful := efficacy[Finding.WORSE]:
-        sentences.append(f"{plural(harmful, 'skill')} made results worse.")
+        sentences.append(f"{count_subjects(harmful, rows)} made results worse.")
     if edits:
         confirmed = sum(cell.confirmation is Decision.CONFIRMED for cell in edits)
-        sentences.append(
-            f"A regression was confirmed in {confirmed:,} of {plural(len(edits), 'edited skill')}."
-        )
+        edited = count_subjects(len(edits), rows, adjective="edited ")
+        sentences.append(f"A regression was confirmed in {confirmed:,} of {edited}.")
         untested = sum(map(_is_suspected, edits))
         if untested:
-            sentences.append(f"A regression is suspected in {plural(untested, 'skill')}.")
+            sentences.append(f"A regression is suspected in {count_subjects(untested, rows)}.")
     if unclear := sum(map(_has_open_question, rows)):
-        sentences.append(f"For {plural(unclear, 'skill')} the run could not answer a question.")
+        sentences.append(f"For {count_subjects(unclear, rows)} the run could not answer a question.")
     if not_run := count_by_standing(rows)["not run"]:
-        sentences.append(f"{plural(not_run, 'skill')} could not be run.")
+        sentences.append(f"{count_subjects(not_run, rows)} could not be run.")
     if auto := sum(row.invocation is Invocation.AUTO for row in rows):
-        sentences.append(f"{plural(auto, 'skill')} {_was(auto)} installed but not forced.")
+        sentences.append(f"{count_subjects(auto, rows)} {_was(auto)} installed but not forced.")
         if auto < len(rows) - not_run:
             sentences.append("Such results cannot be compared with those of the forced skills.")
-    return " ".join(sentences) or f"This lists {plural(len(rows), 'skill')}."
+    return " ".join(sentences) or f"This lists {count_subjects(len(rows), rows)}."
 
 
 def invocation_label(row: LeaderboardRow) -> str | None:

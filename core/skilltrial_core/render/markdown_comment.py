@@ -40,7 +40,7 @@ def markdown(
     if not rows:
         return "## skilltrial\n\nNo skill was run.\n"
     has_others = any(row.others for row in rows)
-    columns = ["Skill", "Does it help?", "Did the edit break it?"]
+    columns = [leaderboard_page.name_heading(rows), "Does it help?", "Did the edit break it?"]
     if has_others:
         columns.append("Other comparisons")
     overview = f"{leaderboard_page.describe_skills(rows)}\n\n" if len(rows) > 1 else ""
@@ -95,7 +95,7 @@ def _serious_notices(rows: Sequence[LeaderboardRow]) -> str:
     notices = leaderboard_page.serious_notices(rows)
     lines = []
     for text, skills in list(notices.items())[:MAX_LISTED]:
-        about = _code(skills[0]) if len(skills) == 1 else plural(len(skills), "skill")
+        about = _code(skills[0]) if len(skills) == 1 else leaderboard_page.count_subjects(len(skills), rows)
         lines.append(f"> - {about}: {_prose(text)}\n")
     if len(notices) > MAX_LISTED:
         lines.append(f"> - The reports have {plural(len(notices) - MAX_LISTED, 'more warning')}.\n")
@@ -105,7 +105,7 @@ def _serious_notices(rows: Sequence[LeaderboardRow]) -> str:
 def _table_row(row: LeaderboardRow, has_others: bool) -> str:
     """Return one skill's row of the Markdown table."""
     name = _code(row.skill)
-    if row.path.rpartition("/")[2] != row.skill:
+    if row.skill not in (row.path, row.path.rpartition("/")[2]):
         name += f" in {_code(row.path)}"
     if label := leaderboard_page.invocation_label(row):
         name += f" ({label})"
@@ -191,7 +191,8 @@ def _suspicions(results: Results) -> Iterator[str]:
         where = (
             evidence.suspicion_scope(suspicion) if suspicion.case is None else f" in {_code(suspicion.case)}"
         )
-        line = f"- **{evidence.route_label(suspicion)}**{where}: **{suspicion.status}**."
+        label = evidence.route_label(suspicion, results.invocation.subject_kind)
+        line = f"- **{label}**{where}: **{suspicion.status}**."
         line += f" {_prose(suspicion.text)}"
         if suspicion.output:
             line += f" In trial {suspicion.trial} it printed {_code(suspicion.output, 400)}."

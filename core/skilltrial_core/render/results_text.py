@@ -8,6 +8,7 @@ from attrs import frozen
 from skilltrial_core.records.bundle import REGRESSION
 from skilltrial_core.records.regressions import Suspicion, SuspicionStatus
 from skilltrial_core.records.results import CaseResult, Results
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.records.verdicts import Verdict
 from skilltrial_core.render import auto_invocation_text, evidence, formatting, summary
 from skilltrial_core.render.evidence import MAX_LISTED
@@ -57,15 +58,16 @@ def answer_lines(results: Results) -> list[TextLine]:
 def suspicion_lines(results: Results) -> list[TextLine]:
     """Return the suspected regressions, each with its status and its evidence."""
     suspicions = evidence.listed_suspicions(results)
-    lines = [line for suspicion in suspicions[:MAX_LISTED] for line in describe_suspicion(suspicion)]
+    kind = results.invocation.subject_kind
+    lines = [line for suspicion in suspicions[:MAX_LISTED] for line in describe_suspicion(suspicion, kind)]
     return lines + [
         TextLine(text) for text in evidence.more_in_report(len(suspicions), "suspected regression")
     ]
 
 
-def describe_suspicion(suspicion: Suspicion) -> list[TextLine]:
+def describe_suspicion(suspicion: Suspicion, kind: SubjectKind) -> list[TextLine]:
     """Return one suspected regression: its title and status, and below them the evidence."""
-    title = f"{evidence.suspicion_title(suspicion)}: {suspicion.status}"
+    title = f"{evidence.suspicion_title(suspicion, kind)}: {suspicion.status}"
     lines = [
         TextLine(title, "bad" if suspicion.status is SuspicionStatus.CONFIRMED else "heading"),
         TextLine(f"  {suspicion.text}"),

@@ -41,10 +41,10 @@ CONFIRMATION_LABELS = {
 }
 NO_PREVIOUS_VERSION = "No previous version was compared."
 
-_QUESTIONS = {EFFICACY.name: "Does the skill help?", REGRESSION.name: "Did the edit break it?"}
+_QUESTIONS = {EFFICACY.name: "Does the {noun} help?", REGRESSION.name: "Did the edit break it?"}
 _BADGE_STATES = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "inconclusive"}
 _STEPS_FOR_SUSPICIONS = {
-    SuspicionStatus.CUT_SHORT: "To finish the test on fresh trials, run the skill again.",
+    SuspicionStatus.CUT_SHORT: "To finish the test on fresh trials, run the same command again.",
     SuspicionStatus.NOT_TESTED: "To test a suspected regression on fresh trials, run again with `--confirm`.",
 }
 # The advice that each kind of notice ends with, in its own words.
@@ -129,7 +129,7 @@ def _question(results: Results, name: str) -> str:
     if name == EFFICACY.name and results.auto_invocation:
         return "Does the skill help when the agent decides whether to load it?"
     if name in _QUESTIONS:
-        return _QUESTIONS[name]
+        return _QUESTIONS[name].format(noun=results.invocation.subject_kind.noun)
     badge = results.badges[name]
     relation = "better than" if results.rule(name) is Rule.EFFICACY else "as good as"
     return f"{name}: is `{badge.subject}` {relation} `{badge.baseline}`?"
@@ -193,7 +193,8 @@ def _explain_badge(results: Results, name: str) -> Iterator[str]:
     elif edit_results.reports_harm(badge):
         yield "The badge only checks that no single case lost many of its planned pairs."
     elif results.rule(name) is Rule.EFFICACY and badge.finding not in (Finding.BETTER, None):
-        yield "The badge can pass on less evidence than it takes to show that the skill helps."
+        noun = results.invocation.subject_kind.noun
+        yield f"The badge can pass on less evidence than it takes to show that the {noun} helps."
 
 
 def _main_problem(results: Results, case: CaseResult, name: str) -> str | None:

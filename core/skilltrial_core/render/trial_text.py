@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from skilltrial_core import rules
 from skilltrial_core.records.bundle import CaseRecord, CheckResult, Run, StepKind, Trial, Vote
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.render import formatting
 from skilltrial_core.render.trial_rows import ArmTrial, PairExplanation
 from skilltrial_core.rules import Outcome
 from skilltrial_core.text import plural
 
 
-def trial_text(case: CaseRecord, side: ArmTrial, pairs: Sequence[PairExplanation]) -> str:
+def trial_text(case: CaseRecord, side: ArmTrial, pairs: Sequence[PairExplanation], kind: SubjectKind) -> str:
     """Return a trial's prompt, work and grades, and how each of its pairs was decided."""
     blocks = [_block("Prompt", case.prompt)]
     if side.error:
@@ -21,7 +22,8 @@ def trial_text(case: CaseRecord, side: ArmTrial, pairs: Sequence[PairExplanation
     if side.trial and side.trial.run:
         evidence = side.trial.run.evidence
         if evidence and not evidence.forced:
-            blocks.append(_block(f"Skill: {'loaded' if evidence.reached else 'not loaded'}", evidence.how))
+            state = "loaded" if evidence.reached else "not loaded"
+            blocks.append(_block(f"{kind.noun.capitalize()}: {state}", evidence.how))
         blocks += [work(side.trial), *_grades(side.trial)]
     blocks += [_pair(case, side.arm, pair) for pair in pairs]
     return "\n\n".join(blocks)

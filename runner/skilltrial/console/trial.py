@@ -25,7 +25,8 @@ def show_trial(
         title = f"{selected.bundle.skill}, {selected.case.name}, trial {selected.row.number} of {side.arm}"
         terminal.show_paragraph(f"{title}: {side.label}", "title")
         terminal.show_paragraph(", ".join(_run_details(selected)), "detail")
-        for line in ["", *trial_text(selected.case, side, selected.pairs).split("\n")]:
+        text = trial_text(selected.case, side, selected.pairs, selected.bundle.invocation.subject_kind)
+        for line in ["", *text.split("\n")]:
             is_heading = bool(line) and not line.startswith(" ")
             terminal.show(line, "heading" if is_heading else None)
     if exported and folder:

@@ -33,7 +33,7 @@ _REPORT_START = re.compile(
             rf'{_FORMAT_KEY}("commit": ?{_JSON_STRING},\s*"base"|"plan"):',  # a CI plan, or a job's stamp
             rf'\{{\s*{_SKILL_KEYS}"key": ?{_JSON_STRING},\s*"reason":',  # a skill that could not be run
             r"<!doctype html>.*<title>[^<]* · skilltrial</title>.*<p class=\"brand\">skilltrial</p>",
-            r"## skilltrial\s+(No skill was run\.\s*\Z|.*\n\| Skill \| (Does it help\?|Efficacy) \|)",
+            r"## skilltrial\s+(No skill was run\.\s*\Z|.*\n\| (Skill|Name) \| (Does it help\?|Efficacy) \|)",
             re.escape(IMPROVE_PATCH_HEADER),
             r'<\?xml [^>]*>\s*<testsuites name="skilltrial"',
         )
