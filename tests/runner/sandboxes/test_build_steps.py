@@ -1,13 +1,14 @@
 """Both of Docker's builders report each step of a build."""
 
 import os
+import re
 import subprocess
 import uuid
 from types import SimpleNamespace
 
 import pytest
 
-from skilltrial.sandboxes.images import build
+from skilltrial.sandboxes.images import build, build_progress
 from skilltrial.sandboxes.images.engine import DockerEngine
 from skilltrial.tree import Tree
 from support.reporters import RecordingReporter
@@ -29,7 +30,8 @@ def build_with_fake_buildx(folder, last_command, reporter, timeout=60):
     )
     program.chmod(0o755)
     engine = SimpleNamespace(environment={"PATH": f"{folder}:{os.defpath}"})
-    build._build_with_buildx(engine, b"archive", "tag", timeout, None, reporter)
+    with build_progress.track_build(reporter) as progress:
+        build._build_with_buildx(engine, b"archive", "tag", timeout, None, progress)
 
 
 def test_buildx_reports_each_step_once_and_the_cause_of_a_failure(tmp_path):
@@ -40,11 +42,14 @@ def test_buildx_reports_each_step_once_and_the_cause_of_a_failure(tmp_path):
     assert (tmp_path / "context").read_bytes() == b"archive"
 
 
-def test_buildx_reports_a_step_while_it_runs_and_is_stopped_at_the_timeout(tmp_path):
-    reporter = RecordingReporter()
+def test_buildx_reports_a_step_while_it_runs_and_is_stopped_at_the_timeout(tmp_path, monkeypatch):
+    monkeypatch.setattr(build_progress, "_SECONDS_BETWEEN_LINES", 0.1)
+    said = []
+    reporter = RecordingReporter(said.append)
     with pytest.raises(subprocess.TimeoutExpired):
         build_with_fake_buildx(tmp_path, "exec sleep 600", reporter, timeout=3)
     assert reporter.build_steps[-1] == "2/2 RUN make"
+    assert re.fullmatch(r"  step 2/2 is still running after \d+ s: \[1/9\] Compiling", said[-1])
 
 
 @pytest.mark.docker

@@ -16,12 +16,14 @@ from skilltrial.errors import UserError
 from skilltrial.reporter import Reporter
 from skilltrial.sandboxes import threads
 from skilltrial.sandboxes.images import bootstrap, processes
+from skilltrial.sandboxes.images.build_progress import BuildProgress, track_build
 from skilltrial.sandboxes.images.engine import DOCKER_ERRORS, DockerEngine, root_cause
 from skilltrial.sandboxes.labels import CONTENT_LABEL
 from skilltrial.text import one_line
 from skilltrial.tree import Tree
 
 BUILD_TIMEOUT = 1800.0  # seconds
+_LATEST_OUTPUT_CHARACTERS = 4000
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 # Matches the legacy builder's errors about syntax that only BuildKit understands.
 _NEEDS_BUILDKIT = re.compile(r"(?i)buildkit|unknown (?:flag|instruction)|<<")
@@ -47,7 +49,7 @@ def build_image(
     *,
     offline: bool = False,
 ) -> None:
-    """Build the context's Dockerfile as `tag` and report each step, or raise `BuildFailed`.
+    """Build the context's Dockerfile as `tag` and report its progress, or raise `BuildFailed`.
 
     Pull the parent images first, because the legacy builder is not given the user's registry logins.
     """
@@ -56,7 +58,8 @@ def build_image(
     builder = _build_with_buildx if has_buildx else _build_with_legacy_builder
     log.debug("building image %s from %d bytes", tag, len(archive))
     try:
-        builder(engine, archive, tag, timeout, platform, reporter, offline)
+        with track_build(reporter) as progress:
+            builder(engine, archive, tag, timeout, platform, progress, offline)
     except (subprocess.TimeoutExpired, queue.Empty):
         raise BuildFailed(f"the build took more than {timeout:g} seconds") from None
     except BuildFailed as failure:
@@ -138,7 +141,7 @@ def _build_with_legacy_builder(
     tag: str,
     timeout: float,
     platform: str | None,
-    reporter: Reporter,
+    progress: BuildProgress,
     offline: bool = False,
 ) -> None:
     """Build through the engine's API. Raise `queue.Empty` if that takes more than `timeout` seconds."""
@@ -168,7 +171,9 @@ def _build_with_legacy_builder(
                 if output.strip():
                     log.debug("%s: %s", tag, one_line(output))
                 if step := _LEGACY_STEP.match(output):
-                    reporter.build_step(" ".join(step.groups()))
+                    progress.start_step(*step.groups())
+                elif lines := _last_lines(output):
+                    progress.last_line = lines[-1]
                 last_output = [*last_output, *_last_lines(output)][-3:]
                 if "error" in event:
                     error_message = _with_last_output(event["error"], last_output)
@@ -193,7 +198,7 @@ def _build_with_buildx(
     tag: str,
     timeout: float,
     platform: str | None,
-    reporter: Reporter,
+    progress: BuildProgress,
     offline: bool = False,
 ) -> None:
     """Build with `docker build`. It uses the engine's own builder, the only one that sees local images."""
@@ -206,11 +211,14 @@ def _build_with_buildx(
     variables.pop("BUILDX_BUILDER", None)
     reported: set[str] = set()  # buildx repeats a step's first line when it returns to that step
 
-    def report_new_steps(output: str) -> None:
+    def report_progress(output: str) -> None:
         for step in _BUILDX_STEP.finditer(output):
             if step[0] not in reported:
                 reported.add(step[0])
-                reporter.build_step(" ".join(step.groups()))
+                progress.start_step(*step.groups())
+        latest_output = output[-_LATEST_OUTPUT_CHARACTERS:].rpartition("\n\n")[2]  # A blank line ends a step.
+        if lines := _last_lines("\n".join(_BUILDX_STEP_OUTPUT.findall(latest_output))):
+            progress.last_line = lines[-1]
 
     with tempfile.TemporaryFile() as context:
         context.write(archive)
@@ -219,7 +227,7 @@ def _build_with_buildx(
             [*command, "-"], stdin=context, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=variables
         ) as process:
             try:
-                output = processes.wait_for(process, report_new_steps, timeout)
+                output = processes.wait_for(process, report_progress, timeout)
             finally:
                 process.terminate()  # Docker passes SIGTERM on to the plug-in, but could not pass on SIGKILL.
     if process.returncode != 0:
