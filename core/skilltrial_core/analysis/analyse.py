@@ -8,6 +8,7 @@ from attrs import evolve
 
 from skilltrial_core import rules
 from skilltrial_core.analysis import (
+    case_sources,
     edit_results,
     finding_messages,
     findings,
@@ -34,6 +35,7 @@ from skilltrial_core.records.bundle import (
     Trial,
 )
 from skilltrial_core.records.history_entries import BadgeEvidence
+from skilltrial_core.records.provenance import is_guard
 from skilltrial_core.records.regressions import LOADING_ROUTES, RegressionRoute, Suspicion, SuspicionStatus
 from skilltrial_core.records.results import (
     ArmSummary,
@@ -148,6 +150,9 @@ def _analyse_comparison(
     # A case in which the agent never loaded the skill may well be one that the skill can pass.
     unloaded = {record.name for record in records if never_loaded_in(record, comparison.subject)}
     floor = tuple(case for case in floor if case not in unloaded)
+    guards = {record.name for record in records if is_guard(record.provenance)}
+    too_easy = [case for case in ceiling if case not in guards]
+    sources = case_sources.split_by_source(records, pairs_by_case, test, quick=bundle.quick)
     suspicions = regressions.find_suspicions(bundle, records, comparison, finding.finding)
     if comparison == REGRESSION:
         suspicions += loading_regressions.find_suspicions(bundle)
@@ -195,9 +200,10 @@ def _analyse_comparison(
         cases_like_these=intervals.widen_to_similar_cases(tallies, win_share),
         floor=floor,
         ceiling=ceiling,
-        limits_text=finding_messages.describe_uninformative_cases(comparison, kind, floor, ceiling),
+        limits_text=finding_messages.describe_uninformative_cases(comparison, kind, floor, too_easy),
         unfinished=bundle.quick and verdict is Verdict.INCONCLUSIVE and total.skipped > 0,
         pooled=_lost_pairs_test(suspicions, name, case=None),
+        sources=sources if rule is Rule.EFFICACY else (),
     )
     return badge, suspicions
 

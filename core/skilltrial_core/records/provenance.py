@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from attrs import frozen
 
+COMMAND_AUTHOR = "command"  # what `written_by` says if the author was a command and not a model
+
 
 class CaseSource(StrEnum):
     """What the author of a case was shown."""

@@ -166,6 +166,7 @@ def _answers(results: Results) -> Iterator[list[str]]:
         yield [
             f"**{_prose(comparison.question)}** {_prose(comparison.answer)}",
             f"- {' '.join(map(_prose, comparison.evidence))}",
+            *(f"- {_prose(sentence)}" for sentence in comparison.sources),
             f"- {' '.join(map(_prose, (comparison.badge, *comparison.badge_notes)))}",
         ]
 

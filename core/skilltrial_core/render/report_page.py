@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from attrs import evolve, frozen
 
 from skilltrial_core import rules
-from skilltrial_core.analysis import usage
+from skilltrial_core.analysis import case_sources, usage
 from skilltrial_core.records.bundle import Bundle, CaseRecord
 from skilltrial_core.records.results import CaseResult, Results
 from skilltrial_core.render import auto_invocation_text, evidence, excerpts, prose, review_page, trial_rows
@@ -62,6 +62,7 @@ def report(bundle: Bundle, results: Results) -> str:
         anchors={section.result.name: section.anchor for section in sections},
         gallery=Gallery(row for section in sections for row in _picture_rows(section)),
         auto_invocation_text=auto_invocation_text,
+        case_sources=case_sources,
         excerpts=excerpts,
         evidence=evidence,
         prose=prose,

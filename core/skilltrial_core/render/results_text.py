@@ -5,6 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
+from skilltrial_core.analysis import case_sources
 from skilltrial_core.records.bundle import REGRESSION
 from skilltrial_core.records.regressions import Suspicion, SuspicionStatus
 from skilltrial_core.records.results import CaseResult, Results
@@ -37,6 +38,7 @@ def answer_lines(results: Results) -> list[TextLine]:
             TextLine(comparison.question, "heading"),
             TextLine(f"  {comparison.answer}", comparison.tone),
             TextLine(f"  {' '.join(comparison.evidence)}"),
+            *(TextLine(f"  {sentence}") for sentence in comparison.sources),
             TextLine(f"  {' '.join((comparison.badge, *comparison.badge_notes))}"),
             TextLine(""),
         ]
@@ -130,6 +132,9 @@ def case_table(results: Results) -> list[list[str]]:
         verdicts = [_verdict_cell(results, case, name) for name in names]
         held = [_ASSERTION_LABELS.get(column[index], "-") for column in assertions.values()]
         rows.append([case.name, *verdicts, *held])
+    sources = [case_sources.label(case.provenance) for case in results.cases]
+    if any(sources):
+        return [[*row, source or "-"] for row, source in zip(rows, ["source", *sources], strict=True)]
     return rows
 
 

@@ -12,10 +12,11 @@ from typing import Literal
 
 from attrs import frozen
 
-from skilltrial_core.analysis import edit_results, finding_messages, notices
+from skilltrial_core.analysis import case_sources, edit_results, finding_messages, notices
 from skilltrial_core.analysis.leaderboard import BadgeCell
 from skilltrial_core.records.bundle import EFFICACY, REGRESSION, STANDARD_COMPARISONS, Rule
 from skilltrial_core.records.estimates import Decision
+from skilltrial_core.records.provenance import is_guard
 from skilltrial_core.records.regressions import LOADING_ROUTES, SuspicionStatus
 from skilltrial_core.records.results import Badge, CaseResult, Notice, Results
 from skilltrial_core.records.verdicts import Finding, Verdict
@@ -66,6 +67,7 @@ class ComparisonSummary:
     answer: str
     tone: Tone
     evidence: tuple[str, ...]
+    sources: tuple[str, ...]  # the result for each source of cases, and how the cases were chosen
     badge: str
     badge_notes: tuple[str, ...]
 
@@ -80,9 +82,13 @@ class NextStep:
 
 def summarize(results: Results) -> list[ComparisonSummary]:
     """Return a summary of each comparison that ran. A harmful edit comes first."""
-    summaries = []
+    summaries: list[ComparisonSummary] = []
+    noun = results.invocation.subject_kind.noun
     for name in finding_messages.comparison_order(results):
         badge = results.badges[name]
+        sources = list(case_sources.describe_sources(badge, noun))
+        if name == EFFICACY.name or not (summaries or EFFICACY.name in results.badges):
+            sources += case_sources.describe_selection(results.cases, noun)
         summaries.append(
             ComparisonSummary(
                 name=name,
@@ -91,6 +97,7 @@ def summarize(results: Results) -> list[ComparisonSummary]:
                 or "These results were stored without a conclusion. Run the skill again.",
                 tone=answer_tone(badge),
                 evidence=tuple(_evidence(results, badge)),
+                sources=tuple(sources),
                 badge=_describe_badge(results, name),
                 badge_notes=tuple(_explain_badge(results, name)),
             )
@@ -208,6 +215,8 @@ def _main_problem(results: Results, case: CaseResult, name: str) -> str | None:
         return "broke the hard assertion"
     if compared.losses > pass_rule(results.rule(name), results.trials or compared.tally.decided).max_losses:
         return "lost too many pairs"
+    if is_guard(case.provenance) and case.name not in badge.floor:
+        return "served as a guard against harm, so no gain was expected"
     if case.name in badge.floor + badge.ceiling:
         return None
     loading = results.auto_invocation.arms.get(badge.subject) if results.auto_invocation else None
