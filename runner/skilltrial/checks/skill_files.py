@@ -85,7 +85,9 @@ class _LinkChecker:
 
     def __init__(self, repo: Repository, skill: Subject, listing: trees.FileList) -> None:
         self._root = repo.root
-        self._skill_path = skill.path
+        # An instruction file is installed at its path in the project, and may link to any of its files.
+        self._is_in_project = not skill.kind.is_invoked
+        self._skill_path = "." if self._is_in_project else skill.path
         self._main_file = skill.main_file
         self._listing = listing
         files = {*listing.files, *listing.links}
@@ -98,9 +100,13 @@ class _LinkChecker:
         for target, line in self._unresolved_links(path, content).items():
             in_repo = posixpath.normpath(join(self._skill_path, parent(path), target))
             start = f"{source}:{line}: this line links to {target}"
+            if self._is_in_project and (self._root / target).exists():
+                continue  # The path is written from the repository's root, where the agent works.
             if within(in_repo, "..") or not (self._root / in_repo).exists():
                 message = f"{start}, which does not exist. Fix the link."
                 yield error(message) if self._is_surely_a_skill_file(path, target) else warning(message)
+            elif self._is_in_project:
+                continue
             elif within(in_repo, self._skill_path):
                 yield warning(
                     f"{start}, but the agent does not get ignored files or the skill's evals. Move the file."
@@ -146,4 +152,4 @@ class _LinkChecker:
         """Return whether a link is clearly meant for a file of the skill, and not of the user's project."""
         folder = posixpath.normpath(target).split("/")[0]
         is_in_skill_folder = folder in _STANDARD_FOLDERS or folder in self._installed or "/" not in target
-        return path == self._main_file and is_in_skill_folder
+        return path == self._main_file and is_in_skill_folder and not self._is_in_project

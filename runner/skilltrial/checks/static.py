@@ -45,7 +45,7 @@ def check_skills(
     If none is chosen, check all skills, and also look for cases that belong to no skill.
     """
     result = StaticCheckResult()
-    for skill in chosen or all_skills:
+    for skill in chosen or expected_to_run(repo, all_skills):
         loaded = cases.read(repo, skill, all_skills)
         problems = [
             *skill_files.problems(repo, skill),
@@ -58,11 +58,8 @@ def check_skills(
         except UserError as problem:
             problems.append(error(str(problem)))
         if chosen and not (loaded.cases or loaded.errors or loaded.refused):
-            problems.append(
-                warning(
-                    f"{skill.path}: this skill has no cases. Run `skilltrial init {skill.name}` to add one."
-                )
-            )
+            advice = f"Run `skilltrial init {skill.name}` to add one."
+            problems.append(warning(f"{skill.path}: this {skill.kind.noun} has no cases. {advice}"))
         result.findings += [problem.found_in(skill.path) for problem in dict.fromkeys(problems)]
 
         result.refused += len(loaded.refused)
@@ -89,6 +86,11 @@ def check_skills(
         messages = (*_cases_without_a_skill(repo, all_skills), *unread.without_subject(repo, in_full=True))
         result.findings += [warning(message).found_in(None) for message in messages]
     return result
+
+
+def expected_to_run(repo: Repository, all_skills: Sequence[Subject]) -> list[Subject]:
+    """Return every skill, and each instruction file that has cases."""
+    return [skill for skill in all_skills if skill.needs_cases or cases.count(repo, skill)]
 
 
 def faults_of_draft(skill: Subject, case: Case) -> Iterator[Problem]:

@@ -63,7 +63,8 @@ def problems(sandbox: Sandbox, skill: Subject, case: Case, requirements: Require
             advice = "Add them to the image's Dockerfile."
         else:
             advice = f"Run `skilltrial init {skill.name} --dockerfile` to write a Dockerfile that adds them."
-        yield warning(f"{skill.path}: the skill uses tools that the image does not have: {missing}. {advice}")
+        problem = f"the {skill.kind.noun} uses tools that the image does not have: {missing}"
+        yield warning(f"{skill.path}: {problem}. {advice}")
     if missing := _find_missing(sandbox, grading_requirements(case)):
         yield warning(
             f"{case.origin}: its checks use tools that the image does not have: {missing}. "

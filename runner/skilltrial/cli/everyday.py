@@ -196,7 +196,7 @@ def check(skills: tuple[str, ...], no_containers: bool, as_json: bool, **shared:
     shared=("base",),
 )
 def list_command(only_changed: bool, as_json: bool, **shared: object) -> None:
-    """List the skills, their numbers of cases, and which changed.
+    """List the skills and instruction files, and which changed.
 
     \b
     Examples:
@@ -207,8 +207,8 @@ def list_command(only_changed: bool, as_json: bool, **shared: object) -> None:
     from skilltrial.console.listings import show_skills
 
     request = options.make_request(shared)
-    skills, total = list_skills(request, only_changed=only_changed)
-    show_skills(skills, total, request.repo.root, as_json=as_json)
+    skills, all_kinds = list_skills(request, only_changed=only_changed)
+    show_skills(skills, all_kinds, request.repo.root, as_json=as_json)
 
 
 @options.command("doctor")

@@ -11,7 +11,9 @@ from attrs import asdict
 
 from skilltrial.console import terminal
 from skilltrial.limits import MB
+from skilltrial.sources.subjects.subject import count_by_kind
 from skilltrial.text import one_line
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.text import plural
 
 if TYPE_CHECKING:
@@ -24,22 +26,31 @@ if TYPE_CHECKING:
 _MAX_CASES_NAMED = 5
 
 
-def show_skills(skills: Sequence["ListedSkill"], total: int, root: Path, *, as_json: bool) -> None:
-    """Print the listed skills. `total` counts all skills of the repository at `root`, listed or not."""
+def show_skills(
+    skills: Sequence["ListedSkill"], all_kinds: Sequence[SubjectKind], root: Path, *, as_json: bool
+) -> None:
+    """Print the listed subjects. `all_kinds` has the kind of each subject at `root`, listed or not."""
     if as_json:
-        terminal.show_json([asdict(skill, filter=lambda _, value: value != ()) for skill in skills])
-    elif not total:
+        rows_as_json = [
+            asdict(skill, filter=lambda field, value: value != () and field.name != "kind")
+            for skill in skills
+        ]
+        terminal.show_json(rows_as_json)
+    elif not all_kinds:
         terminal.show(f"There are no skills: {root} has no folder with a SKILL.md.")
     elif not skills:
-        terminal.show(f"No skill has changed. The repository has {plural(total, 'skill')}.")
+        terminal.show(f"No skill has changed. The repository has {count_by_kind(all_kinds)}.")
     else:
         with_cases = sum(bool(skill.cases) for skill in skills)
         changed = sum(skill.changed for skill in skills)
-        terminal.show(f"{plural(len(skills), 'skill')}, {with_cases} with cases, {changed} changed\n")
+        terminal.show(
+            f"{count_by_kind(skill.kind for skill in skills)}, {with_cases} with cases, {changed} changed\n"
+        )
         rows = [["name", "cases", "changed", "path"]]
         for skill in skills:
             cases = f"{skill.cases} ({len(skill.refused)} refused)" if skill.refused else str(skill.cases)
-            rows.append([skill.name, cases, "yes" if skill.changed else "no", skill.path])
+            paths = ", ".join([skill.path, *skill.other_paths])
+            rows.append([skill.name, cases, "yes" if skill.changed else "no", paths])
         terminal.show_table(rows)
 
 

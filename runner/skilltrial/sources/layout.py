@@ -16,7 +16,13 @@ from skilltrial.case import SKILL_FILE
 from skilltrial.errors import UserError
 from skilltrial.sources import answer_keys
 from skilltrial.sources.answer_keys import AGENT_FOLDERS
-from skilltrial.sources.files.conventions import TESTS, SkillMd, mirror_folders
+from skilltrial.sources.files.conventions import (
+    INSTRUCTION_FILES,
+    TESTS,
+    SkillMd,
+    is_instruction_file,
+    mirror_folders,
+)
 from skilltrial.sources.files.views import IGNORED_NAMES, FileSystemView, is_regular_file, resolve
 from skilltrial.sources.formats.detection import eval_files
 from skilltrial.sources.formats.protocol import CaseFolderLayout
@@ -50,8 +56,9 @@ class RepoLayout(Generic[V]):
 
     @cached_property
     def _marker_files(self) -> dict[str, dict[str, str]]:
-        """Index the files that mark a folder as a skill or a case: by lower-case name, and then by folder."""
-        markers: dict[str, dict[str, str]] = {name: {} for name in (SKILL_FILE.lower(), *CASE_FILES)}
+        """Index the main files of subjects and cases: by lower-case name, and then by folder."""
+        file_names = (SKILL_FILE, *INSTRUCTION_FILES, *CASE_FILES)
+        markers: dict[str, dict[str, str]] = {name.lower(): {} for name in file_names}
         for path in self.view.under("."):
             by_folder = markers.get(path.rpartition("/")[2].lower())
             if by_folder is not None and self.view.file_info(path):
@@ -161,6 +168,43 @@ class RepoLayout(Generic[V]):
         """Map each skill's folder to the key with which the names of its report files start."""
         return names.report_keys({folder: skill_md.name for folder, skill_md in self.skills.items()})
 
+    # Instruction files.
+
+    @cached_property
+    def instruction_files(self) -> frozenset[str]:
+        """Return the paths of the instruction files, including those that are links. No file is read.
+
+        A file in a skill or a test, or a name such as `docs/agents.md`, counts only if it has cases.
+        """
+        return frozenset(
+            path
+            for name in INSTRUCTION_FILES
+            for path in self._marker_files[name.lower()].values()
+            if any(self.view.under(self.mirror_of_file(path)))
+            or (is_instruction_file(path) and not self.is_test_or_skill_file(path))
+        )
+
+    def mirror_of_file(self, path: str) -> str:
+        """Return the folder for an instruction file's cases. It ends in `.cases` if a file has its name."""
+        mirror = join(TESTS, path)
+        with_suffix = f"{mirror}.cases"
+        return with_suffix if self.view.file_info(mirror) or any(self.view.under(with_suffix)) else mirror
+
+    def is_test_file(self, path: str) -> bool:
+        """Return whether a file is part of a case, an eval, a report or a dependency."""
+        is_in_evals = any(self.is_evals(folder) or is_instruction_file(folder) for folder in ancestors(path))
+        return (
+            is_in_evals
+            or self._is_test_data(path)
+            or self.is_in_a_case(path, None)
+            or eval_files.is_report(path)
+        )
+
+    def is_test_or_skill_file(self, path: str) -> bool:
+        """Return whether a file is a test file, or is in a skill. A skill at the root does not count."""
+        is_in_skill = any(folder != "." and folder in self._all_skill_files for folder in ancestors(path))
+        return is_in_skill or self.is_test_file(path)
+
     # Plugins.
 
     def _is_plugin(self, folder: str) -> bool:
@@ -268,10 +312,13 @@ class RepoLayout(Generic[V]):
 
     @cached_property
     def mirror_owners(self) -> Mapping[str, str]:
-        """Map each mirror folder under `tests/` to its skill. A full mirror wins over another's short one."""
+        """Map each mirror folder under `tests/` to its subject. A full mirror wins over a short one."""
         short = {mirror: skill for skill in self.skill_files for mirror in mirror_folders(skill)[1:]}
         full = {mirror_folders(skill)[0]: skill for skill in self.skill_files}
-        return short | full
+        of_files = {self.mirror_of_file(file): file for file in self.instruction_files}
+        return (
+            short | full | {mirror: file for mirror, file in of_files.items() if any(self.view.under(mirror))}
+        )
 
     @cached_property
     def mirror_paths(self) -> frozenset[str]:

@@ -59,7 +59,7 @@ def check(request: CommandRequest, names: Sequence[str], *, containers: bool) ->
     findings.sort(key=lambda finding: (finding.level is Level.ERROR, finding.skill or ""))
     errors = sum(finding.level is Level.ERROR for finding in findings)
     return CheckReport(
-        skills=len(chosen or all_skills),
+        skills=len(chosen or static.expected_to_run(request.repo, all_skills)),
         cases=len(result.cases),
         refused=result.refused,
         errors=errors,

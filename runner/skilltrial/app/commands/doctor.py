@@ -17,8 +17,8 @@ from skilltrial.models import ModelClient, ModelError, providers
 from skilltrial.models.providers.access import ModelAccess
 from skilltrial.sandboxes.images.status import docker_status
 from skilltrial.sources import cases, subjects
+from skilltrial.sources.subjects.subject import count_by_kind
 from skilltrial_core.records.bundle import Ending, Run
-from skilltrial_core.text import plural
 
 _SHORT_RETRIES = RetryPolicy(attempts=2, quota_wait=0, max_wait=20, read_timeout=60)
 
@@ -61,7 +61,7 @@ def _check_git(request: CommandRequest) -> str:
     skills, base = subjects.discover(repo), repo.base(request.settings.base)
     previous = f"`previous` comes from {base.ref}." if base else "There is no default branch, so pass --base."
     with_cases = sum(1 for skill in skills if cases.count(repo, skill))
-    return f"Found {plural(len(skills), 'skill')}, {with_cases} with cases. {previous}"
+    return f"Found {count_by_kind(skill.kind for skill in skills)}, {with_cases} with cases. {previous}"
 
 
 def _check_docker(image: str | None) -> Iterator[DoctorCheck]:

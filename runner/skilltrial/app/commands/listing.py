@@ -1,4 +1,4 @@
-"""`list`: show every skill, its number of cases, and whether it has changed."""
+"""`list`: show every skill and instruction file, its number of cases, and whether it has changed."""
 
 from attrs import frozen
 
@@ -8,6 +8,7 @@ from skilltrial.sources import cases, subjects
 from skilltrial.sources.branch import base_status, changes
 from skilltrial_core.analysis import refusals
 from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.subjects import SubjectKind
 
 
 @frozen
@@ -19,10 +20,14 @@ class ListedSkill:
     cases: int  # This includes the refused cases.
     changed: bool
     refused: tuple[RefusedCase, ...] = ()
+    other_paths: tuple[str, ...] = ()  # The other names of an instruction file.
+    kind: SubjectKind = SubjectKind.SKILL
 
 
-def list_skills(request: CommandRequest, *, only_changed: bool) -> tuple[list[ListedSkill], int]:
-    """Return the rows to show, and the number of all skills. Warn about what a run could not test."""
+def list_skills(
+    request: CommandRequest, *, only_changed: bool
+) -> tuple[list[ListedSkill], list[SubjectKind]]:
+    """Return the rows to show, and the kind of every subject. Warn about what a run could not test."""
     repo, reporter = request.repo, request.reporter
     all_skills, base = subjects.discover(repo), repo.base(request.settings.base)
     changed = changes.changed_subjects(repo, all_skills, base)
@@ -41,5 +46,8 @@ def list_skills(request: CommandRequest, *, only_changed: bool) -> tuple[list[Li
         count, refused = cases.count_with_refusals(repo, skill)
         for message in refusals.describe_refusals(refused):
             reporter.warn(f"{skill.name}: {message}")
-        rows.append(ListedSkill(skill.name, skill.path, count, skill.path in changed, tuple(refused)))
-    return rows, len(all_skills)
+        is_changed, other_paths = skill.path in changed, skill.paths[1:]
+        rows.append(
+            ListedSkill(skill.name, skill.path, count, is_changed, tuple(refused), other_paths, skill.kind)
+        )
+    return rows, [skill.kind for skill in all_skills]

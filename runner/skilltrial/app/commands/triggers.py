@@ -51,6 +51,11 @@ def triggers(
     repo, settings = request.repo, request.settings
     all_skills = subjects.discover(repo)
     skill = request.select_skill(all_skills, name)
+    if not skill.kind.is_invoked:
+        raise UserError(
+            f"{skill.path} has no triggers, because an agent reads it without choosing to. "
+            f"To test it, run `skilltrial run {skill.path}`."
+        )
     queries = trigger_sets.load(repo, skill)
     if not queries:
         raise UserError(
@@ -175,7 +180,7 @@ def _task_template(repo: Repository, skill: Subject, *, collection: bool) -> Tas
     plugin, _ = plugins.load_surroundings(repo, skill, all_skills)
     others: dict[str, Subject] = {}
     if collection:
-        for other in all_skills:
+        for other in subjects.skills_among(all_skills):
             if other.install_name != skill.install_name:
                 others.setdefault(other.install_name, other)
     companions = tuple(others[name].load_files(repo) for name in sorted(others))

@@ -43,7 +43,7 @@ def add_loading_plan(
 
     The queries are the trigger set and the prompts of the cases. With --case, they are only those prompts.
     """
-    if REGRESSION not in experiment.comparisons:
+    if REGRESSION not in experiment.comparisons or not skill.kind.is_invoked:
         return experiment
     agent_name = selection.agent_name(settings, os.environ)
     new, previous = experiment.arm(NEW), experiment.arm(PREVIOUS)

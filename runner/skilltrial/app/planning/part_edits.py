@@ -11,7 +11,7 @@ from skilltrial import agents
 from skilltrial.agents import loading_edits, selection, skill_parts, skill_text
 from skilltrial.agents.claude_code import invocation
 from skilltrial.agents.permissions import rules
-from skilltrial.case import SKILL_FILE, SubjectFiles, Task
+from skilltrial.case import SubjectFiles, Task
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.settings import Settings
 from skilltrial.sources.cases import plugin_hooks
@@ -47,8 +47,8 @@ def add_part_edits(experiment: Experiment, settings: Settings, *, tests_loading:
     `tests_loading` says whether the command adds unforced trials when an edit could change loading.
     """
     experiment = evolve(experiment, accepted=tuple(sorted(set(settings.accept_unmeasured))))
-    if experiment.skill_versions[0].main_file != SKILL_FILE:
-        return experiment
+    if not experiment.skill_versions[0].kind.is_invoked:
+        return evolve(experiment, edits=(*experiment.edits, *_edits_not_read(experiment, settings)))
     tests_loading = tests_loading or experiment.invocation is not Invocation.FORCED
     edits: list[PartEdit] = []
     if experiment.git.new_skill:
@@ -62,6 +62,17 @@ def add_part_edits(experiment: Experiment, settings: Settings, *, tests_loading:
             edits += _loading_edits(previous, new, arm_settings, tests_loading=tests_loading)
             edits += _other_edits(experiment, previous, new, selection.agent_name(arm_settings, os.environ))
     return evolve(experiment, edits=(*experiment.edits, *edits))
+
+
+def _edits_not_read(experiment: Experiment, settings: Settings) -> Iterator[PartEdit]:
+    """Yield the edits to an instruction file that the agent does not send to its model."""
+    from skilltrial.engine import instruction_checks
+
+    for comparison in experiment.comparisons:
+        previous, new = experiment.arm(comparison.baseline), experiment.arm(comparison.subject)
+        if comparison.rule is Rule.REGRESSION and previous.skill and new.skill:
+            agent = selection.agent_name(evolve(settings, agent=new.agent or settings.agent), os.environ)
+            yield from instruction_checks.unmeasured_edits(previous.skill, new.skill, agent, new.name)
 
 
 def _parts_of_new_skill(experiment: Experiment, settings: Settings) -> Iterator[PartEdit]:

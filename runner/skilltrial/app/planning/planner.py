@@ -7,7 +7,7 @@ from attrs import evolve
 
 from skilltrial.agents import selection
 from skilltrial.app.planning import loading, part_edits, previous_arm, untested
-from skilltrial.case import Case
+from skilltrial.case import Case, SubjectFiles
 from skilltrial.engine import plan, preflight
 from skilltrial.engine.plan import Experiment, GitInfo, RunPlan
 from skilltrial.errors import UserError
@@ -42,11 +42,14 @@ def plan_against_none(
     the settings choose.
     """
     loaded = cases.read_or_raise(repo, skill, all_skills)
-    runnable, refused = split_cases(skill.path, loaded.cases, loaded.refused, settings, agent_names)
-    if not runnable:
+    if not loaded.cases and not loaded.refused:
         raise UserError(f"{skill.path} has no cases. Run `skilltrial init {skill.name}` to add one.")
+    files = skill.load_files(repo)
+    runnable, refused = split_cases(
+        skill.path, loaded.cases, loaded.refused, settings, agent_names, files=files
+    )
     experiment = plan.plan_against_none(
-        skill.load_files(repo), runnable, settings, name=skill.name, path=skill.path, key=skill.key
+        files, runnable, settings, name=skill.name, path=skill.path, key=skill.key
     )
     _refuse_lfs_pointers(experiment)
     experiment = experiment.with_messages(notes=skill.warnings, warnings=unread.for_subject(repo, skill))
@@ -60,15 +63,21 @@ def split_cases(
     already_refused: Sequence[RefusedCase],
     settings: Settings,
     agent_names: Sequence[str] | None = None,
+    *,
+    files: SubjectFiles | None = None,
 ) -> tuple[list[Case], list[RefusedCase]]:
     """Return the cases that the agents can run, and the refusals that a report must name.
 
     Raise if every case is refused, or one that --case names. `owner` is the skill or suite, for the message.
+    `files` are those of the subject.
     """
     if agent_names is None:
         agent_names = [selection.agent_name(settings, os.environ)]
     runnable, unsupported = preflight.split_by_agent_support(loaded, agent_names)
     refused = [*already_refused, *unsupported]
+    if files and files.workspace_files:
+        runnable, unread_in = _split_by_reading(files, runnable, agent_names)
+        refused += unread_in
     if settings.case:  # With --case, only the refusal of a named case matters, and it is an error.
         not_runnable = set(settings.case) - {case.name for case in runnable}
         refused = [case for case in refused if case.name in not_runnable]
@@ -77,6 +86,24 @@ def split_cases(
     if refused and not runnable:
         raise NoRunnableCases(_all_refused_message(owner, refused))
     return runnable, refused
+
+
+def _split_by_reading(
+    files: SubjectFiles, all_cases: Sequence[Case], agent_names: Sequence[str]
+) -> tuple[list[Case], list[RefusedCase]]:
+    """Return the cases in which every agent reads an instruction file, and a refusal for each other case.
+
+    Raise `UserError` if an agent reads none of the file's names.
+    """
+    from skilltrial.engine import instruction_checks
+
+    refused: dict[str, RefusedCase] = {}
+    for agent in agent_names:
+        instruction_checks.require_agent_reads(files, agent)
+        for case in all_cases:
+            if refusal := instruction_checks.case_refusal(files, case, agent):
+                refused.setdefault(case.name, refusal)
+    return [case for case in all_cases if case.name not in refused], list(refused.values())
 
 
 def _all_refused_message(owner: str, refused: Sequence[RefusedCase]) -> str:
@@ -93,8 +120,9 @@ def _all_refused_message(owner: str, refused: Sequence[RefusedCase]) -> str:
 
 def _refuse_lfs_pointers(experiment: Experiment) -> None:
     """Raise if the trials would get a Git LFS pointer in place of a file of the skill or of a case."""
-    entries = experiment.skill_versions[0].tree.entries
-    pointers = [f"{entry.path} of the skill" for entry in entries if versions.is_lfs_pointer(entry.data)]
+    files = experiment.skill_versions[0]
+    entries = (entry for entry in files.tree.entries if versions.is_lfs_pointer(entry.data))
+    pointers = [f"{entry.path} of the {files.kind.noun}" for entry in entries]
     for case in experiment.cases:
         pointers += [f"{path} of {case.name}" for path in preflight.lfs_pointers(case)]
     if pointers:
@@ -116,7 +144,8 @@ def plan_with_previous(
 
     Return an `UnrunSkill` if the state of the checkout, such as a merge conflict, prevents a run.
     """
-    own_paths = git_state.with_link_targets(repo, [skill.path, *locations.folders_in_tests(repo, skill)])
+    mirrors = locations.folders_in_tests(repo, skill)
+    own_paths = git_state.with_link_targets(repo, [*skill.own_paths, *mirrors])
     if reason := git_state.find_blocker(repo, own_paths):
         return untested.unrun_skill(skill, reason)
     experiment = plan_against_none(repo, skill, all_skills, settings, agent_names)
@@ -150,7 +179,8 @@ def why_no_previous_arm(experiment: Experiment) -> str:
     if experiment.messages.uncompared:
         return " ".join(experiment.messages.uncompared)
     state = "new" if experiment.git.new_skill else "unchanged"
-    return f"The skill is {state}. To compare it with another version, pass --base."
+    noun = experiment.skill_versions[0].kind.noun
+    return f"The {noun} is {state}. To compare it with another version, pass --base."
 
 
 def plan_run(
@@ -231,7 +261,7 @@ def _skills_to_run(
         )
     if settings.changed:
         not_yet_reported = changed - {skill.path for skill in unrun}
-        for skill in chosen or all_skills:
+        for skill in chosen or [skill for skill in all_skills if skill.needs_cases]:
             if skill.path in not_yet_reported and not cases.count(repo, skill):
                 reporter.warn(untested.no_cases_warning(skill.key))
     if not skills and not unrun:

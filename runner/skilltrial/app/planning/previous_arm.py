@@ -135,9 +135,9 @@ def _compare_with_base(
         )
         experiment = experiment.with_messages(warnings=[message])
     if project.edited:
-        message = f"The edit changes {list_paths(project.edited)}, which the skill depends on."
+        message = f"The edit changes {list_paths(project.edited)}, which the {skill.kind.noun} depends on."
         experiment = experiment.with_messages(warnings=[message])
-    if previous.files:
+    if previous.files and skill.kind.is_invoked:
         experiment = _with_misspelt_placeholders(experiment, previous.files)
         experiment = _with_undeclared_placeholders(experiment, previous.files)
     arm = ArmPlan(

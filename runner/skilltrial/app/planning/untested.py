@@ -70,8 +70,8 @@ def describe_lost_cases(skill: Subject, case_changes: CaseChanges, *, skill_edit
     were, them = ("was", "it") if len(case_changes.lost) == 1 else ("were", "them")
     if case_changes.left_behind_in:
         return (
-            f"{lost} stayed in {case_changes.left_behind_in} when the skill moved to {skill.path}, "
-            f"and did not run. Move {them} to {cases.default_folder(skill)}."
+            f"{lost} stayed in {case_changes.left_behind_in} when the {skill.kind.noun} moved to "
+            f"{skill.path}, and did not run. Move {them} to {cases.default_folder(skill)}."
         )
     if skill_edited:
         return (
@@ -152,7 +152,7 @@ def _rows_for_removed_skills(
     for skill, folder in base_cases.orphaned_cases(repo, status.merge_base):
         reason = (
             f"{skill.path} is gone and its cases stayed in {folder}. "
-            "If the skill was moved, move its cases too. Otherwise remove them."
+            f"If the {skill.kind.noun} was moved, move its cases too. Otherwise remove them."
         )
         key_is_taken = any(skill.key == other.key for other in all_skills)
         yield _row(skill.name, skill.path, _unique_key(skill.path) if key_is_taken else skill.key, reason)

@@ -89,7 +89,7 @@ def make_plan(
             continue
         case_count = cases.count(repo, skill)
         if not case_count:
-            if skill.path in changed and all(skill.key != row.key for row in unrun):
+            if skill.needs_cases and skill.path in changed and all(skill.key != row.key for row in unrun):
                 without_cases.append(skill.key)
             continue
         model_error = _missing_model_error(repo, skill, all_skills, settings, environ)

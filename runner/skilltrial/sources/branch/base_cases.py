@@ -9,10 +9,9 @@ from skilltrial.sources import cases
 from skilltrial.sources.branch import changes
 from skilltrial.sources.cases import locations
 from skilltrial.sources.cases.loading import reader_for
-from skilltrial.sources.files.conventions import mirror_folders
 from skilltrial.sources.relpaths import parent, within
 from skilltrial.sources.repository import Repository
-from skilltrial.sources.subjects import Subject, discovery, renames
+from skilltrial.sources.subjects import Subject, discovery
 
 
 @frozen
@@ -41,7 +40,7 @@ def compare_cases(repo: Repository, subject: Subject, current: Sequence[Case], c
         # A checkout may change line ends, so git must see a change too.
         and any(within(path, parent(case.origin)) for path in changed_paths)
     ]
-    has_moved = old_subject.path != subject.path
+    has_moved = not set(old_subject.paths) <= set(subject.paths)
     left_behind_in = _folder_with_remaining_cases(repo, old_subject, commit) if lost and has_moved else None
     return CaseChanges(kept, tuple(edited), tuple(lost), left_behind_in)
 
@@ -51,8 +50,7 @@ def orphaned_cases(repo: Repository, commit: str) -> Iterator[tuple[Subject, str
     if not changes.changed_paths(repo, commit):
         return
     for subject in discovery.removed_since(repo, commit):
-        was_moved = subject.path in renames.moved_since(repo, commit).values()
-        if not was_moved and (folder := _folder_with_remaining_cases(repo, subject, commit)):
+        if folder := _folder_with_remaining_cases(repo, subject, commit):
             yield subject, folder
 
 
@@ -80,7 +78,7 @@ def _folder_with_remaining_cases(repo: Repository, old_subject: Subject, commit:
     old_repo = repo.as_of(commit)
     case_files = locations.find_case_files(old_repo, reader_for(old_repo, old_subject, ()), old_subject).files
     remaining = [file.path for file in case_files if repo.layout.view.file_info(file.path)]
-    for folder in (*mirror_folders(old_subject.path), old_subject.path):
+    for folder in (*old_subject.mirrors, old_subject.path):
         if folder not in repo.layout.mirror_owners and any(within(path, folder) for path in remaining):
             return folder
     return None

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from skilltrial.errors import UserError
 from skilltrial.sources.cases import locations, plugins
-from skilltrial.sources.cases.loading import reader_for
+from skilltrial.sources.cases.loading import count, reader_for
 from skilltrial.sources.files.conventions import TESTS
 from skilltrial.sources.files.views import IGNORED_NAMES, is_link, resolve
 from skilltrial.sources.formats.table import EVAL_FOLDERS, OWN_FILE
@@ -41,7 +41,11 @@ def changed_since(repo: Repository, subjects: Sequence[Subject], commit: str) ->
     has_changes_outside_tests = any(not within(path, TESTS) for path in paths)
     if has_changes_outside_tests:
         deleted = frozenset(path for path in paths if not repo.layout.view.file_info(path))
-        others = [subject for subject in subjects if subject.path not in edited]
+        others = [
+            subject
+            for subject in subjects
+            if subject.path not in edited and (subject.needs_cases or count(repo, subject))
+        ]
         edited.update(other.path for other in others if search.depends_on(repo, other, paths, deleted))
     changed = set(edited)
     touched = _changed_paths_and_folders(repo, commit) | edited
@@ -74,6 +78,9 @@ def cases_changed(repo: Repository, subject: Subject, subjects: Sequence[Subject
         return True
     if not changed_paths(repo, commit):
         return False
+    old_subject = subject.at_commit(repo, commit)
+    if old_subject and old_subject.paths != subject.paths:  # Each of its paths may have cases.
+        return True
     return _cases_or_companions_changed(repo, subject, subjects, commit, edited=set())
 
 
@@ -111,21 +118,18 @@ def _files_changed(repo: Repository, subject: Subject, commit: str) -> bool:
     old_layout, view = repo.layout_at(commit), repo.layout.view
     if not old_layout.view.file_info(subject.source_file):
         return True
-    # Listing files is slow. Skip it if there is no link, and no change in the folder or a plugin manifest.
-    manifest_folders = [join(folder, ".claude-plugin") for folder in ancestors(subject.path)]
-    is_touched = not _changed_paths_and_folders(repo, commit).isdisjoint([subject.path, *manifest_folders])
-    if not is_touched and not any(is_link(view, path) for path in view.under(subject.path)):
+    if not subject.may_differ(repo, _changed_paths_and_folders(repo, commit)):  # Listing files is slow.
         return False
     paths = changed_paths(repo, commit)
     unreadable_submodules = paths & {*old_layout.view.unfetched_submodules, *view.uninitialized_submodules}
     if unreadable_submodules and overlap(
-        unreadable_submodules, git_state.with_link_targets(repo, [subject.path])
+        unreadable_submodules, git_state.with_link_targets(repo, subject.own_paths)
     ):
         return True
     try:
         new, old = subject.list_files(repo.layout), subject.list_files(old_layout)
     except UserError:
-        return any(within(path, subject.path) for path in paths)
+        return any(within(path, own) for path in paths for own in subject.own_paths)
     return (new.files, new.links) != (old.files, old.links) or not paths.isdisjoint(new.files.values())
 
 
@@ -152,7 +156,8 @@ def _cases_or_companions_changed(
 
     # A case that was deleted from the plugin's shared evals can no longer be attributed to one subject.
     plugin = repo.layout.plugin_around(subject.path) or "."
-    for folder in touched.intersection(join(plugin, name) for name in EVAL_FOLDERS):
+    shared_folders = [join(plugin, name) for name in EVAL_FOLDERS] if subject.kind.is_invoked else []
+    for folder in touched.intersection(shared_folders):
         if any(within(path, folder) and not view.file_info(path) for path in paths):
             return True
 

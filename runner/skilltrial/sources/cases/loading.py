@@ -10,7 +10,6 @@ from attrs import Factory, define, evolve
 from skilltrial.case import Case, SubjectFiles
 from skilltrial.errors import UserError
 from skilltrial.sources.cases import eval_files, locations, plugins
-from skilltrial.sources.files.conventions import TESTS
 from skilltrial.sources.formats.mcp import plugin_servers
 from skilltrial.sources.formats.reader import CaseReader, NotACase
 from skilltrial.sources.formats.table import OWN_FILE
@@ -38,7 +37,7 @@ class LoadedCases:
 
 def default_folder(subject: Subject) -> str:
     """Return the folder in which new cases of a subject are created, relative to the repository's root."""
-    return join(TESTS, subject.path)
+    return subject.mirrors[0]
 
 
 def load(repo: Repository, subject: Subject, subjects: Sequence[Subject]) -> list[Case]:

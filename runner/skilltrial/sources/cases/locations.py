@@ -8,7 +8,7 @@ from attrs import Factory, define, frozen
 
 from skilltrial.errors import UserError
 from skilltrial.sources.cases import eval_files
-from skilltrial.sources.files.conventions import TESTS, mirror_folders
+from skilltrial.sources.files.conventions import TESTS
 from skilltrial.sources.formats.detection.eval_files import is_result_file
 from skilltrial.sources.formats.protocol import CaseFormat
 from skilltrial.sources.formats.reader import CaseReader
@@ -57,6 +57,9 @@ def find_case_files(repo: Repository, reader: CaseReader, subject: Subject) -> C
     mirrors = folders_in_tests(repo, subject)
     for mirror in mirrors:
         _search_mirror(repo, reader, mirror, mirrors, search)
+    if not subject.kind.is_invoked:  # The other places hold the evals of skills.
+        _add_eval_files_in_mirrors(repo, reader, subject, search)
+        return search
 
     candidates = dict.fromkeys([*own_eval_folders(reader, subject), *layout.declared_evals(subject.path)])
     eval_folders = [folder for folder in candidates if folder not in layout.skill_files]
@@ -84,11 +87,11 @@ def find_case_files(repo: Repository, reader: CaseReader, subject: Subject) -> C
 
 def folders_in_tests(repo: Repository, subject: Subject) -> list[str]:
     """Return a subject's mirror folders. A short mirror is left out if it belongs to another subject."""
-    full, *short = mirror_folders(subject.path)
+    full, *short = subject.mirrors
     if subject.path == ".":
         short = [join(TESTS, subject.name), join(TESTS, "skills", subject.name)]
     owners = repo.layout.mirror_owners
-    return [full, *(mirror for mirror in short if owners.get(mirror, subject.path) == subject.path)]
+    return [full, *(mirror for mirror in short if owners.get(mirror, subject.path) in subject.paths)]
 
 
 def own_eval_folders(reader: CaseReader, subject: Subject) -> list[str]:
@@ -229,6 +232,16 @@ def _skills_named_by_cases(repo: Repository, folder: str) -> dict[CaseFile, list
                 is_about = case_file.format.about(reader, case_file.path, folder)
                 named_skills[case_file] = [skill for skill in aliases if is_about(aliases[skill])]
     return named_skills
+
+
+def _add_eval_files_in_mirrors(
+    repo: Repository, reader: CaseReader, subject: Subject, search: CaseSearch
+) -> None:
+    """Add the lists of evals in the mirrors of a subject that has no folder of its own."""
+    if any(map(reader.names, subject.mirrors)):
+        files = eval_files.index(repo).outside_skills
+        own_files = [file for file in files if not set(file.owners).isdisjoint(subject.paths)]
+        _add_other_eval_files(reader, subject, own_files, search)
 
 
 def _add_other_eval_files(

@@ -29,7 +29,7 @@ from skilltrial.sources.project import workspace
 from skilltrial.sources.project.mentions import SCRIPT_SUFFIXES
 from skilltrial.sources.relpaths import ancestors, join, parent, relative, within
 from skilltrial.sources.repository import Repository, cached_per_repository
-from skilltrial.sources.subjects import Subject
+from skilltrial.sources.subjects import Subject, skills_among
 from skilltrial.text import is_text
 from skilltrial.tree import Tree
 
@@ -69,7 +69,7 @@ class PluginLocation:
 
 def find_plugin(repo: Repository, subject: Subject) -> PluginLocation:
     """Return the nearest plugin above a subject that has a manifest or an entry in a marketplace."""
-    for folder in ancestors(subject.path):
+    for folder in ancestors(subject.path) if subject.kind.is_invoked else ():
         manifest = _load_manifest(repo, folder, "plugin.json")
         if manifest is not None:
             name = str(manifest.get("name") or posixpath.basename(folder))
@@ -141,7 +141,9 @@ def load_surroundings(
 
     # Record the folder of every sibling, because a case may also ask for one as a companion.
     siblings = [
-        other for other in subjects if other.path not in (subject.path, root) and within(other.path, root)
+        other
+        for other in skills_among(subjects)
+        if other.path not in (subject.path, root) and within(other.path, root)
     ]
     if plugin_name:
         siblings = [other for other in siblings if repo.layout.plugin_around(other.path) in (root, ".")]
@@ -168,6 +170,8 @@ def may_have_surroundings(repo: Repository, subject: Subject) -> bool:
 
 def depends_on(repo: Repository, subject: Subject, subjects: Sequence[Subject], paths: set[str]) -> bool:
     """Return whether a change to any of these files or folders would change a subject's surroundings."""
+    if not subject.kind.is_invoked:  # Only a skill has surroundings.
+        return False
     try:
         search = _SurroundingsSearch(repo, subject, subjects)
         above_subject = set(ancestors(subject.path))  # These contain every change, so they say nothing.
@@ -211,7 +215,8 @@ class _PluginIndex:
 
     def __init__(self, layout: RepoLayout[Any], plugin: PluginLocation, subjects: list[Subject]) -> None:
         self.subjects = subjects
-        self.skills = {subject.path: subject for subject in subjects if within(subject.path, plugin.root)}
+        skills = skills_among(subjects)
+        self.skills = {skill.path: skill for skill in skills if within(skill.path, plugin.root)}
         self._layout = layout
         self._view: FileSystemView = layout.view
         self._plugin = plugin

@@ -1,4 +1,6 @@
-"""Define a parsed SKILL.md, and the folders in which a repository keeps a subject's cases."""
+"""Define a parsed SKILL.md, the names of instruction files, and the folders that hold a subject's cases."""
+
+import posixpath
 
 from attrs import frozen
 
@@ -6,6 +8,8 @@ from skilltrial.sources.parsing import frontmatter
 from skilltrial.sources.relpaths import join, relative
 
 TESTS = "tests"
+INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
+_INSTRUCTION_FILES_BY_LOWER_CASE = {name.lower(): name for name in INSTRUCTION_FILES}
 
 
 @frozen
@@ -15,6 +19,17 @@ class SkillMd:
     file: str  # Its path in the repository, in the letter case that it has there.
     name: str  # The name in the front matter if that is safe as a file name, or else the folder's name.
     document: frontmatter.ParsedDocument
+
+
+def is_instruction_file(path: str) -> bool:
+    """Return whether a path has the name of an instruction file, in the letter case that agents look for."""
+    return posixpath.basename(path) in INSTRUCTION_FILES
+
+
+def as_instruction_file(path: str) -> str:
+    """Correct the letter case of a name such as `claude.md`. Any other path is returned as it is."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, _INSTRUCTION_FILES_BY_LOWER_CASE.get(name.lower(), name))
 
 
 def mirror_folders(path: str) -> list[str]:

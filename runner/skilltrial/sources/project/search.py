@@ -44,7 +44,7 @@ class Reason(Enum):
     SECRET = "it is named like a secret"
     EVALS = "it is in tests/, or is an eval, a grader, an answer key or a report"
     SETTINGS = "it would start hooks or servers on every arm"
-    COPY = "it holds the skill's own text"
+    COPY = "it holds the text that is under test"
     TOO_LARGE = "it is over the size limit for a project's files"
     LARGE_FOLDER = f"it has more than {MAX_FOLDER_FILES} files or {MAX_FOLDER_BYTES // limits.MB} MB"
     AMBIGUOUS = "a file nearer to the skill has the same path"
@@ -62,6 +62,8 @@ class Role(Enum):
     CODE = auto()  # A module or a configuration file that those name. It may name files.
     DOCUMENT = auto()  # It may name files, but the source code that it names is not searched in turn.
     IN_FOLDER = auto()  # A document that came with its folder. It may name only other documents.
+    # An instruction file. It describes the whole project, so only the documents and scripts it names count.
+    OVERVIEW = auto()
 
 
 class ProjectFile(NamedTuple):
@@ -93,6 +95,8 @@ class _Document(NamedTuple):
 
 def is_project_skill(repo: Repository, subject: Subject) -> bool:
     """Return whether the agents that work in this repository load the subject from it."""
+    if not subject.kind.is_invoked:
+        return True
     return index_of(repo, frozenset()).project_of(subject.source_file) is not None
 
 
@@ -145,6 +149,7 @@ class _Search:
         self._layout = repo.layout
         self._index = index_of(repo, deleted)
         self._subject = subject
+        self._own_files: set[str] = set()  # The files of an instruction file that is the subject.
         self._found = FoundFiles()
         self._pending: list[_Document] = []
         self._queued: set[str] = set()
@@ -155,7 +160,9 @@ class _Search:
     def run(self, skills: Sequence[Subject]) -> FoundFiles:
         """Find the project's files that these skills refer to, directly or through other files."""
         for skill in skills:
-            if project := self._index.project_of(skill.source_file):
+            if not skill.kind.is_invoked:
+                self._queue_instruction_file(skill)
+            elif project := self._index.project_of(skill.source_file):
                 self._queue_skill(skill, project)
         while self._pending:
             documents, self._pending = self._pending, []
@@ -175,6 +182,16 @@ class _Search:
                     if path.endswith(".md") and self._subagent_name(path, source) == agent:
                         file = ProjectFile(source, is_direct=True)
                         self._add(relative(path, start), file, path, project, Role.INSTRUCTIONS)
+
+    def _queue_instruction_file(self, subject: Subject) -> None:
+        """Queue an instruction file's own files, and add the project's files that it imports."""
+        self._own_files = set(subject.own_paths)
+        for source in sorted(filter(self._index.is_file, self._own_files)):
+            self._pending.append(_Document(source, source, ".", Role.OVERVIEW))
+        for imported in subject.project_imports:
+            for path, source in self._index.matches(imported) if "*" not in imported else ():
+                if path == imported:  # A folder cannot be imported.
+                    self._add(path, ProjectFile(source, is_direct=True), path, ".", None)
 
     def _subagent_name(self, path: str, source: str) -> object:
         """Return the name in a subagent's front matter, or else the name of its file."""
@@ -219,10 +236,13 @@ class _Search:
 
     def _add_named_file(self, destination: str, path: str, source: str, named_in: _Document) -> None:
         """Add a file. A script may use the files beside it without naming them, so add its folder too."""
-        is_direct, project = named_in.role in (Role.INSTRUCTIONS, Role.CODE), named_in.project
+        is_direct = named_in.role in (Role.INSTRUCTIONS, Role.CODE, Role.OVERVIEW)
+        project = named_in.project
         is_document = source.lower().endswith(_DOCUMENT_SUFFIXES)
         role: Role | None
-        if named_in.role is Role.IN_FOLDER:
+        if named_in.role is Role.OVERVIEW and self._is_script(source):
+            role = Role.INSTRUCTIONS
+        elif named_in.role in (Role.IN_FOLDER, Role.OVERVIEW):
             if not is_document:
                 return
             role = Role.IN_FOLDER
@@ -267,7 +287,7 @@ class _Search:
         The file is searched in turn if it has a `role`, and once more for each new role.
         """
         found, source = self._found, file.source
-        if not IGNORED_NAMES.isdisjoint(source.split("/")):
+        if source in self._own_files or not IGNORED_NAMES.isdisjoint(source.split("/")):
             return False
         if within(source, self._subject.path):
             inner_path = relative(source, self._subject.path)

@@ -14,7 +14,7 @@ from skilltrial.sources.project import search
 from skilltrial.sources.project.search import FoundFiles, Reason
 from skilltrial.sources.relpaths import ancestors, within
 from skilltrial.sources.repository import Repository, cached_per_repository
-from skilltrial.sources.subjects import Subject
+from skilltrial.sources.subjects import Subject, skills_among
 from skilltrial.tree import Tree
 
 _MAX_LISTED = 20  # The number of paths that one message lists.
@@ -66,7 +66,7 @@ def may_write(scripts: Tree, path: str) -> bool:
 def companions_of(task: Task, subjects: Sequence[Subject]) -> tuple[Subject, ...]:
     """Return the repository's skills that have the names of a task's companions."""
     names = {companion.name for companion in task.companions}
-    return tuple(subject for subject in subjects if subject.install_name in names) if names else ()
+    return tuple(skill for skill in skills_among(subjects) if skill.install_name in names) if names else ()
 
 
 @cached_per_repository
@@ -109,7 +109,7 @@ def add_to_case(repo: Repository, subject: Subject, subjects: Sequence[Subject],
     """Put the project's files in a case's workspace, and note which files are given and which are not."""
     loaded = load(repo, subject, companions_of(case.task, subjects))
     project = loaded.for_task(case.task)
-    notes = [*_describe(loaded, project)]
+    notes = [*_describe(loaded, project, subject.kind.noun)]
     if not search.is_project_skill(repo, subject):
         paths = search.named_by_other_skill(repo, subject)
         if missing := [path for path in paths if not case.task.fixture.get(path)]:
@@ -121,13 +121,13 @@ def add_to_case(repo: Repository, subject: Subject, subjects: Sequence[Subject],
     return evolve(case, task=case.task.with_project_files(project), notes=(*case.notes, *notes))
 
 
-def _describe(loaded: LoadedFiles, project: ProjectFiles) -> Iterator[str]:
-    """Yield the notes that say which of the files that a skill names are in a case's workspace."""
+def _describe(loaded: LoadedFiles, project: ProjectFiles, noun: str) -> Iterator[str]:
+    """Yield the notes that say which of the files that a subject names are in a case's workspace."""
     files = loaded.found.files
     given = {path: file.folder for path, file in files.items() if project.files.get(path)}
     replaced = {path: file.folder for path, file in files.items() if path not in given}
     if given:
-        yield f"Every arm gets these files of the project, which the skill depends on: {_summarize(given)}."
+        yield f"Every arm gets these files of the project, which the {noun} depends on: {_summarize(given)}."
     if replaced:
         yield f"The case has its own files in place of these files of the project: {_summarize(replaced)}."
     for folder in project.subject_folders:
@@ -138,7 +138,7 @@ def _describe(loaded: LoadedFiles, project: ProjectFiles) -> Iterator[str]:
             yield (
                 f"From each of these folders, only Markdown files can be given, because {reason.value}: "
                 f"{list_paths(paths)}. Edits to the other files there are not measured. "
-                "If the skill needs one of them, name that file in the skill."
+                f"If the {noun} needs one of them, name that file in the {noun}."
             )
         elif paths:
             yield f"No arm gets the following, because {reason.value}: {list_paths(paths)}."

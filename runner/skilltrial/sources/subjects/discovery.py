@@ -1,19 +1,21 @@
 """Find the subjects of a repository, and select one by its name or path."""
 
+import os
 import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
-from skilltrial.case import SKILL_FILE, SubjectFiles
+from skilltrial.case import SKILL_FILE
 from skilltrial.errors import UserError
-from skilltrial.sources.files.views import FolderView
+from skilltrial.sources.files.conventions import as_instruction_file, is_instruction_file
+from skilltrial.sources.files.views import FolderView, resolve
 from skilltrial.sources.layout import RepoLayout
 from skilltrial.sources.parsing import names, text
 from skilltrial.sources.relpaths import join
 from skilltrial.sources.repository import Repository, cached_per_repository
+from skilltrial.sources.subjects import renames
 from skilltrial.sources.subjects.skill import Skill
 from skilltrial.sources.subjects.subject import Subject
-from skilltrial.tree import Tree
 
 _LIST_HINT = "run `skilltrial list` to see all skills"
 
@@ -27,30 +29,42 @@ def discover(repo: Repository) -> list[Subject]:
 def _all_subjects(repo: Repository) -> tuple[Subject, ...]:
     """Create the subjects once, because commands that handle many subjects ask for them for each one."""
     layout = repo.layout
-    return tuple(
+    found: list[Subject] = [
         Skill.create(repo, path, skill_md, layout.report_keys[path])
         for path, skill_md in layout.skills.items()
-    )
+    ]
+    if layout.instruction_files:
+        from skilltrial.sources.subjects import instruction_file
+
+        found += instruction_file.find_all(repo, layout)
+    return tuple(sorted(found, key=lambda subject: subject.path))
+
+
+def skills_among(subjects: Sequence[Subject]) -> list[Subject]:
+    """Return the subjects that can be installed beside another one, which are the skills."""
+    return [subject for subject in subjects if subject.kind.is_invoked]
 
 
 def removed_since(repo: Repository, commit: str) -> list[Subject]:
-    """Return the subjects that a commit has, and that the working tree no longer has at the same path."""
+    """Return the subjects that a commit has, and that have since been deleted and not moved."""
     old_layout = repo.layout_at(commit)
-    return [
+    removed: list[Subject] = [
         Skill.create(repo, path, old_layout.skills[path], old_layout.report_keys[path])
         for path in old_layout.skill_files
-        if path not in repo.layout.skills and not repo.layout.skill_md(path)
+        if path not in repo.layout.skills
+        and not repo.layout.skill_md(path)
+        and path not in renames.moved_since(repo, commit).values()
     ]
+    if old_layout.instruction_files:
+        from skilltrial.sources.subjects import instruction_file
+
+        removed += instruction_file.removed_since(repo, commit)
+    return removed
 
 
 def is_main_file(path: str) -> bool:
     """Return whether a file's name is one that the main file of a subject may have."""
     return posixpath.basename(path).lower() == SKILL_FILE.lower()
-
-
-def stored_version(install_name: str, tree: Tree) -> SubjectFiles:
-    """Return a version of a subject from the store, which does not record which file is the main one."""
-    return SubjectFiles(install_name, tree, SKILL_FILE)
 
 
 def matching(subjects: Sequence[Subject], query: str) -> list[Subject]:
@@ -60,11 +74,11 @@ def matching(subjects: Sequence[Subject], query: str) -> list[Subject]:
     """
     path, folded = posixpath.normpath(query), names.fold_case(query)
     return (
-        [subject for subject in subjects if subject.path == path and ("/" in query or path == ".")]
+        [subject for subject in subjects if path in subject.paths and ("/" in query or path == ".")]
         or [subject for subject in subjects if subject.name == query]
         or [subject for subject in subjects if query in subject.aliases or subject.key == query]
         or [subject for subject in subjects if folded in map(names.fold_case, subject.aliases)]
-        or [subject for subject in subjects if subject.path.endswith(f"/{path}")]
+        or [subject for subject in subjects if any(each.endswith(f"/{path}") for each in subject.paths)]
     )
 
 
@@ -74,6 +88,8 @@ def select(subjects: Sequence[Subject], query: str, cwd: Path) -> Subject:
     The argument is a name, a report key, or a path relative to `cwd` or to the repository's root.
     """
     folder = cwd / query
+    if subject := instruction_file_at(subjects, folder, cwd):
+        return subject
     if folder.name.lower() == SKILL_FILE.lower():
         folder, query = folder.parent, f"./{posixpath.dirname(query)}"
     matches = matching(subjects, query) if query else []
@@ -85,6 +101,8 @@ def select(subjects: Sequence[Subject], query: str, cwd: Path) -> Subject:
     if matches:
         paths = ", ".join(match.path if "/" in match.path else f"./{match.path}" for match in matches)
         raise UserError(f"{len(matches)} skills are called {query}: {paths}; give one of these paths")
+    if is_instruction_file(as_instruction_file(query)):
+        raise UserError(f"there is no instruction file at {text.excerpt(query, 200)}; check the path")
     if subjects:
         advice = text.suggest(query, (alias for subject in subjects for alias in subject.aliases), _LIST_HINT)
     else:
@@ -99,6 +117,7 @@ def select_companion(subjects: Sequence[Subject], subject: Subject, query: str, 
     """
     if query.startswith("../"):
         query = f"./{posixpath.normpath(join(subject.path, query))}"
+    subjects = skills_among(subjects)
     matches = matching(subjects, query)
     others = [match for match in matches if match.path != subject.path]
     if matches and not others:
@@ -119,6 +138,24 @@ def select_companion(subjects: Sequence[Subject], subject: Subject, query: str, 
     return nearest[0]
 
 
+def instruction_file_at(subjects: Sequence[Subject], file: Path, cwd: Path) -> Subject | None:
+    """Return the instruction file at a path that the user named, even if `discover` skips that file."""
+    if not is_instruction_file(as_instruction_file(file.name)) or not os.path.isfile(file):  # noqa: PTH113
+        return None
+    repo, file = Repository.containing(cwd), file.parent.resolve() / file.name
+    if not file.is_relative_to(repo.root):
+        raise UserError(f"{file} is outside {repo.root}; run the command in the repository that holds it")
+    path = file.relative_to(repo.root).as_posix()
+    # A file system may ignore letter case, and git may ignore a link that gives a file a second name.
+    for candidate in (path, as_instruction_file(path), resolve(repo.disk, path)):
+        for subject in subjects:
+            if candidate in subject.paths and file.samefile(repo.root / candidate):
+                return subject
+    from skilltrial.sources.subjects import instruction_file
+
+    return instruction_file.find_unlisted(repo, path)
+
+
 def _subject_in_folder(subjects: Sequence[Subject], folder: Path, cwd: Path) -> Subject | None:
     """Return the subject in a folder that the user named, even if `discover` skips that folder."""
     try:
@@ -127,7 +164,7 @@ def _subject_in_folder(subjects: Sequence[Subject], folder: Path, cwd: Path) -> 
     except (OSError, RuntimeError, ValueError):
         return None
     for candidate in (folder, linked_folder):
-        for subject in subjects:
+        for subject in skills_among(subjects):
             if subject.folder == candidate:
                 return subject
     if RepoLayout(FolderView(folder)).skill_md(".") is None:

@@ -12,7 +12,7 @@ from skilltrial.sources.git import plumbing
 from skilltrial.sources.relpaths import join, parent, relative
 from skilltrial.sources.repository import Repository, cached_per_repository
 
-_MIN_SIMILARITY = 0.5  # Git uses the same threshold to detect a rename.
+MIN_SIMILARITY = 0.5  # Git uses the same threshold to detect a rename.
 
 
 @cached_per_repository
@@ -46,8 +46,8 @@ def moved_since(repo: Repository, commit: str) -> dict[str, str]:
             if (
                 is_git_move
                 or same_name
-                or similarity >= _MIN_SIMILARITY
-                or _has_moved_case(repo, commit, old_folder, new_folder)
+                or similarity >= MIN_SIMILARITY
+                or has_moved_case(repo, commit, old_folder, new_folder)
             ):
                 score = int(is_git_move) + int(same_name) + similarity
                 shared_path_parts = len(set(new_folder.split("/")) & set(old_folder.split("/")))
@@ -61,8 +61,13 @@ def moved_since(repo: Repository, commit: str) -> dict[str, str]:
 
 def earlier_folders(repo: Repository, skill_file: str) -> list[str]:
     """Return the folders that a SKILL.md was in earlier in this branch's history, latest first."""
-    old_paths = [old for old, _ in _renames_in_log(repo, "--follow", "--", skill_file)]
+    old_paths = earlier_files(repo, skill_file)
     return [parent(path) for path in old_paths if posixpath.basename(path).lower() == SKILL_FILE.lower()]
+
+
+def earlier_files(repo: Repository, file: str) -> list[str]:
+    """Return the paths that a file had earlier in this branch's history, latest first."""
+    return [old for old, _ in _renames_in_log(repo, "--follow", "--", file)]
 
 
 def _renames_in_log(repo: Repository, *log_arguments: str) -> list[tuple[str, str]]:
@@ -87,6 +92,11 @@ def _words(skill_md: SkillMd) -> set[str]:
     return set(re.findall(r"\w+", f"{document.meta.get('description', '')} {document.body}"))
 
 
+def text_similarity(first: str, second: str) -> float:
+    """Return the share of distinct words that two texts have in common, from 0 to 1."""
+    return _similarity(set(re.findall(r"\w+", first)), set(re.findall(r"\w+", second)))
+
+
 def _similarity(first: set[str], second: set[str]) -> float:
     """Return the share of distinct words that two texts have in common, from 0 to 1.
 
@@ -95,8 +105,8 @@ def _similarity(first: set[str], second: set[str]) -> float:
     return len(first & second) / max(len(first), len(second), 1)
 
 
-def _has_moved_case(repo: Repository, commit: str, old_folder: str, new_folder: str) -> bool:
-    """Return whether a case of the removed skill is now, unchanged, a case of the new skill."""
+def has_moved_case(repo: Repository, commit: str, old_folder: str, new_folder: str) -> bool:
+    """Return whether a case of the removed subject is now, unchanged, a case of the new subject."""
     old_view, new_view = repo.layout_at(commit).view, repo.layout.view
     for old_mirror in mirror_folders(old_folder):
         for old_file in old_view.under(old_mirror):

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import renames, skill_folders
 from skilltrial.sources.subjects.subject import Subject
 from skilltrial.tree import Tree
+from skilltrial_core.records.subjects import SubjectKind
 
 # These limits and folder names come from the Agent Skills specification.
 _MAX_FIELD_LENGTHS = {"name": 64, "description": 1024, "compatibility": 500}
@@ -28,16 +30,31 @@ _STANDARD_FOLDERS = ("scripts/", "references/", "assets/")
 class Skill(Subject):
     """A folder with a `SKILL.md`. It is installed as a folder in the agent's directory of skills."""
 
+    kind = SubjectKind.SKILL
+    needs_cases = True
+
     @classmethod
     def create(cls, repo: Repository, path: str, skill_md: SkillMd, key: str) -> "Skill":
         """Return the skill in the folder `path`, whose SKILL.md has already been parsed."""
-        warnings = tuple(f"{skill_md.file}: {problem}" for problem in _validate(skill_md))
-        return cls(skill_md.name, path, key, repo.root / path, warnings, skill_md.file, skill_md.document)
+        return cls(skill_md.name, path, key, repo.root / path, skill_md.file, skill_md.document)
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """Return each way in which its SKILL.md breaks the Agent Skills specification."""
+        problems = _validate(SkillMd(self.source_file, self.name, self.document))
+        return tuple(f"{self.source_file}: {problem}" for problem in problems)
 
     @property
     def main_file(self) -> str:
         """Return `SKILL.md`. The file is installed under this name, however the repository spells it."""
         return SKILL_FILE
+
+    def may_differ(self, repo: Repository, changed: set[str]) -> bool:
+        """Return whether the skill has a link, or its folder or a plugin's manifest above it has changed."""
+        view = repo.layout.view
+        manifest_folders = [join(folder, ".claude-plugin") for folder in ancestors(self.path)]
+        is_touched = not changed.isdisjoint([self.path, *manifest_folders])
+        return is_touched or any(is_link(view, path) for path in view.under(self.path))
 
     def list_files(self, layout: RepoLayout[Any]) -> FileList:
         """List the files in the skill's folder, without its evals and the files that grade them."""

@@ -1,36 +1,59 @@
 """The interface of a subject, which is the thing under test."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from attrs import field, frozen
 
 from skilltrial.case import SubjectFiles
+from skilltrial.sources.files.conventions import mirror_folders
 from skilltrial.sources.files.trees import FileList
 from skilltrial.sources.layout import RepoLayout
 from skilltrial.sources.parsing.frontmatter import ParsedDocument
 from skilltrial.sources.repository import Repository
 from skilltrial.tree import Tree
+from skilltrial_core.records.subjects import SubjectKind
+from skilltrial_core.text import plural
 
 
 @frozen
 class Subject(ABC):
-    """Something under test in a repository, such as a skill.
+    """Something under test in a repository, which is a skill or an instruction file.
 
     A subject knows which files it has, where they are installed, and how to find its earlier versions.
     Commands ask it for these, and never test which kind of subject it is. To add a kind, write a subclass
     and return its instances from `discover`.
     """
 
+    kind: ClassVar[SubjectKind]
+    # Whether it is worth a warning that the subject has no cases. If not, it is passed over unless named.
+    needs_cases: ClassVar[bool]
+
     name: str
     path: str  # Relative to the repository's root. The root itself is ".".
     key: str  # The start of the names of its report files. It is unique in the repository.
     folder: Path  # The folder on disk that holds its files.
-    warnings: tuple[str, ...]  # What is wrong with its main file.
     source_file: str = field(eq=False)  # The path of its main file in the repository, as spelled there.
     document: ParsedDocument = field(eq=False, repr=False)  # The front matter and body of its main file.
+
+    @property
+    @abstractmethod
+    def warnings(self) -> tuple[str, ...]:
+        """Return what is wrong with its main file."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Return `path`, and then each other path that names the same subject."""
+        return (self.path,)
+
+    @property
+    def mirrors(self) -> list[str]:
+        """Return the folders under `tests/` that may hold its cases. New cases go in the first."""
+        return mirror_folders(self.path)
 
     @cached_property
     def aliases(self) -> set[str]:
@@ -51,6 +74,20 @@ class Subject(ABC):
     @abstractmethod
     def main_file(self) -> str:
         """Return the path, among the installed files, of the file that holds the instructions."""
+
+    @property
+    def own_paths(self) -> list[str]:
+        """Return the files and folders of the repository that the subject consists of."""
+        return [self.path]
+
+    @property
+    def project_imports(self) -> list[str]:
+        """Return the project's files that the agent loads along with the subject. Every arm gets them."""
+        return []
+
+    @abstractmethod
+    def may_differ(self, repo: Repository, changed: set[str]) -> bool:
+        """Return False only if no change to these files and folders can alter `list_files`. This is fast."""
 
     @abstractmethod
     def list_files(self, layout: RepoLayout[Any]) -> FileList:
@@ -96,3 +133,9 @@ class Subject(ABC):
     @abstractmethod
     def load_draft(self, repo: Repository, path: Path) -> SubjectFiles:
         """Return the files that an agent would get if the draft at `path` replaced the subject."""
+
+
+def count_by_kind(kinds: Iterable[SubjectKind]) -> str:
+    """Count subjects in words, such as "3 skills and 1 instruction file"."""
+    counts = Counter(kinds)
+    return " and ".join(plural(counts[kind], kind.noun) for kind in SubjectKind if counts[kind]) or "0 skills"

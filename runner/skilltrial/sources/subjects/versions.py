@@ -68,7 +68,7 @@ def _load_previous(
     base_layout = repo.layout_at(base.commit)
     not_run = f"The previous version of {subject.name}, at {base.ref}, was not run"
     for submodule, commit in base_layout.view.unfetched_submodules.items():
-        if overlap([submodule], git_state.with_link_targets(repo, [subject.path])):
+        if overlap([submodule], git_state.with_link_targets(repo, subject.own_paths)):
             cause = f"commit {commit[:12]} of the submodule {submodule} is not in this clone"
             return PreviousVersion(error=f"{not_run}: {cause}. Run `git fetch` in the submodule.")
     old = subject.at_commit(repo, base.commit)
@@ -76,7 +76,7 @@ def _load_previous(
         return PreviousVersion(is_new=True)
 
     result = PreviousVersion()
-    old_key = base_layout.report_keys.get(old.path, subject.key)
+    old_key = base_layout.report_keys.get(old.path, old.key)
     if old.path != subject.path:
         result = PreviousVersion(former_key=old_key, notes=(f"it was {old.path} at {base.ref}",))
     elif old_key != subject.key:
@@ -97,7 +97,8 @@ def _load_previous(
         cause = f"{old.source_file} does not parse there ({problems[0]})"
         return evolve(result, error=f"{not_run}: {cause}. Give a --base at which it is valid.")
     notes = [f"in the previous version, {problem}" for problem in problems]
-    return evolve(result, files=evolve(new_files, tree=old_tree), notes=(*result.notes, *notes))
+    old_files = evolve(new_files, tree=old_tree, main_file=old.main_file)
+    return evolve(result, files=old_files, notes=(*result.notes, *notes))
 
 
 def _without_grading_files(repo: Repository, subject: Subject, old_tree: Tree) -> Tree:

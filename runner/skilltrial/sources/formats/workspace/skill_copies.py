@@ -43,7 +43,7 @@ def _parse_document(entry: Entry) -> frontmatter.ParsedDocument:
 def find_copies(tree: Tree, original: OriginalSkill) -> list[str]:
     """Return the files and folders of a tree that are copies of the skill, in this or another version.
 
-    A copy is a file with the skill's body, or the folder of a main file with the skill's body or name.
+    A copy is a file with the skill's body, or the folder of a SKILL.md with the skill's body or name.
     """
     if not tree:
         return []
@@ -55,7 +55,7 @@ def find_copies(tree: Tree, original: OriginalSkill) -> list[str]:
     main_file = original.main_file.lower()
     copies = set()
     for entry in tree.entries:
-        is_main_file = posixpath.basename(entry.path).lower() == main_file
+        is_main_file = is_skill_file(main_file) and is_skill_file(entry.path)
         # Most files can be ruled out by their size or one word, without parsing them.
         if not is_main_file and (len(entry.data) > 2 * len(skill.body) + 8192 or last_word not in entry.data):
             continue
