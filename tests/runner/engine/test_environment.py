@@ -35,11 +35,12 @@ def test_diffs_resets_and_regrading_start_from_what_setup_sh_left(tmp_path):
 
 @pytest.mark.docker
 def test_check_builds_each_image_and_both_check_and_run_name_missing_tools(tmp_path):
-    body = "```sh\nqpdf --check a.pdf | jq .\n```\n```python\nimport json, pypdf\n```"
+    body = "```sh\nqpdf --check a.pdf | jq .\ncargo test\n```\n```python\nimport json, pypdf\n```"
     repo = hello_repo(tmp_path, verifier="test -f out && pandoc out").write(skill_files(body))
     repo.write(case_files("built", verifier=None, rubric="Good."))
     said = repo.write({f"{HOME}/built/Dockerfile": "FROM skilltrial-base\nRUN false\n"}).cli("check").stdout
     assert "uses tools that the image does not have: qpdf (SKILL.md) and pypdf (SKILL.md)." in said
+    assert "runs build tools that the image does not have: cargo (SKILL.md). If a case" in said
     assert "its checks use tools that the image does not have: pandoc (verify.sh)." in said
     assert f"error: {HOME}/built/case.md: The case's Dockerfile did not build" in said
     done = repo.cli("run", "hello", "--case", "greet", *SMALL, "--agent-command", "qpdf; true")
