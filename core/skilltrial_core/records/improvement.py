@@ -45,7 +45,7 @@ class DraftFate(StrEnum):
     UNTESTED = "untested"  # its trials could not be run
     DROPPED = "dropped"  # it fell behind before it had all its trials
     NO_GAIN = "no gain"  # it was not clearly ahead of the version that it edits
-    RUNNER_UP = "runner-up"  # it was ahead, but another draft of its round was chosen
+    RUNNER_UP = "runner-up"  # it was ahead, but another draft was chosen
     KEPT = "kept"  # it won its round, and a later draft builds on it
     FINAL = "final"  # it won its round, and no later draft beat it
 
@@ -140,8 +140,11 @@ class TrialExample:
     case: str
     prompt: str
     before: Trial
+    before_failed: bool = True
     after: Trial | None = None
+    after_failed: bool = False
     outcome: Outcome | None = None  # for the final draft
+    judge_reason: str = ""  # from the vote in which the draft's trial was shown first
 
 
 @frozen(kw_only=True)

@@ -44,6 +44,24 @@ def _show_next_step(text: str | None, command: str | None = None) -> None:
         terminal.show_section(results_text.next_step_lines([NextStep(text, command)]))
 
 
+def show_summary(skill: str, summary: answers.AnswerSummary, next_step: NextStep | None = None) -> None:
+    """Print a question, its answer and the evidence. `next_step` replaces the summary's own."""
+    _show_answer(skill, summary.question, TextLine(summary.answer, summary.tone))
+    for table in summary.tables:
+        terminal.show_paragraph(table.title, "heading")
+        terminal.show_table(table.cells)
+        terminal.show()
+    for diff in summary.diffs:
+        if diff.guilty:
+            terminal.show_paragraph(diff.title, "heading")
+            terminal.show(f"{diff.diff.rstrip()}\n")
+    terminal.show_section(map(TextLine, summary.notes))
+    if next_step:
+        _show_next_step(next_step.text, next_step.command)
+    else:
+        _show_next_step(summary.next_step)
+
+
 def show_investigation(outcome: "SavedAnswer | DryRun", *, as_json: bool) -> int:
     """Print the result of `compare`, `blame` or `ablate`."""
     if isinstance(outcome, DryRun):
@@ -57,18 +75,8 @@ def show_investigation(outcome: "SavedAnswer | DryRun", *, as_json: bool) -> int
         if apply_patch:
             terminal.say(f"{_HOW_TO_CUT} {apply_patch}")
     else:
-        summary = answers.summarize(result)
-        _show_answer(result.skill, summary.question, TextLine(summary.answer, summary.tone))
-        for table in summary.tables:
-            terminal.show_paragraph(table.title, "heading")
-            terminal.show_table(table.cells)
-            terminal.show()
-        for diff in summary.diffs:
-            if diff.guilty:
-                terminal.show_paragraph(diff.title, "heading")
-                terminal.show(f"{diff.diff.rstrip()}\n")
-        terminal.show_section(map(TextLine, summary.notes))
-        _show_next_step(_HOW_TO_CUT if apply_patch else summary.next_step, apply_patch)
+        cut = NextStep(_HOW_TO_CUT, apply_patch) if apply_patch else None
+        show_summary(result.skill, answers.summarize(result), cut)
         terminal.show(f"Spent: {formatting.describe_spend(result.inquiry.spent)}.", "detail")
     terminal.show_path("Report", display_path(outcome.page), as_json=as_json)
     return ExitCode.PASSED if result.complete else ExitCode.INCONCLUSIVE

@@ -6,39 +6,67 @@ suspicion is then tested on fresh pairs, with the same tests and the same false-
 
 from collections.abc import Mapping, Sequence
 
-from skilltrial_core.analysis.questions.improvement.source import ImproveSource, PairResult, PairsByCase
+from skilltrial_core.analysis.questions.improvement.source import (
+    CURRENT,
+    ImproveSource,
+    PairResult,
+    PairsByCase,
+)
 from skilltrial_core.records.estimates import Decision
 from skilltrial_core.records.improvement import GateResult
 from skilltrial_core.records.regressions import ConfirmationPlan, RegressionRoute
-from skilltrial_core.records.verdicts import Outcome, Tally, Verdict
+from skilltrial_core.records.verdicts import Outcome, PassRule, Tally, Verdict
 from skilltrial_core.stats.confirmation import CaseSamples, FalseAlarmBudget, RouteSample
 
 
 def run_gate(
-    source: ImproveSource, draft: int, planned: PairsByCase, trials: int
+    source: ImproveSource, draft: int, training: Sequence[str], held_out: PairsByCase, trials: int
 ) -> tuple[GateResult, PairsByCase]:
-    """Test each regression that the planned pairs suggest, and return the verdict and the fresh pairs.
+    """Test each regression that the planned pairs suggest. Return the verdict, and all pairs that it saw.
 
-    `planned` has `trials` pairs of the draft against the current version for every case.
+    `held_out` has every held-out case, with its pairs from the final test. `trials` is the number of planned
+    pairs per case.
     """
-    budget = FalseAlarmBudget(ConfirmationPlan().false_alarms, len(planned), trials)
-    fresh: dict[str, list[PairResult]] = {name: [] for name in planned}
+    known = _planned_pairs(source, draft, training, held_out, trials)
+    budget = FalseAlarmBudget(ConfirmationPlan().false_alarms, len(known), trials)
+    fresh: dict[str, list[PairResult]] = {name: [] for name in known}
     while True:
-        samples = {name: _samples(planned[name], fresh[name]) for name in planned}
-        verdict = _verdict(budget, samples)
+        samples = {name: _samples(known[name][:trials], fresh[name]) for name in known}
+        result = _verdict(budget, samples)
         wanted = _pairs_wanted(budget, samples)
-        if verdict.verdict is Verdict.FAIL or source.stopped or not any(wanted.values()):
-            return verdict, fresh
-        for name, pairs in draw_more(source, draft, wanted).items():
-            fresh[name] += pairs
+        if result.verdict is Verdict.FAIL or source.stopped or not any(wanted.values()):
+            return result, {name: known[name] + fresh[name] for name in known}
+        for count in sorted(set(wanted.values()) - {0}):
+            cases = [name for name in wanted if wanted[name] == count]
+            for name, pairs in source.draw_fresh(draft, cases, count).items():
+                fresh[name] += pairs
 
 
-def draw_more(source: ImproveSource, draft: int, wanted: Mapping[str, int]) -> PairsByCase:
-    """Run the wanted number of fresh pairs in each case. Cases that want the same number run together."""
-    drawn: dict[str, Sequence[PairResult]] = {}
-    for count in sorted({count for count in wanted.values() if count > 0}):
-        drawn |= source.draw_fresh(draft, [name for name in wanted if wanted[name] == count], count)
-    return drawn
+def _planned_pairs(
+    source: ImproveSource, draft: int, training: Sequence[str], held_out: PairsByCase, trials: int
+) -> dict[str, list[PairResult]]:
+    """Return the planned pairs of every case. A case gets no more once they cannot change a suspicion."""
+    pairs = {name: list(held_out.get(name, ())) for name in sorted([*training, *held_out])}
+    for number in range(1, trials + 1):
+        wanted = [name for name in pairs if len(pairs[name]) < number and _is_open(pairs[name], trials)]
+        if cases := [name for name in wanted if name in held_out]:
+            for name, drawn in source.draw_fresh(draft, cases, 1).items():
+                pairs[name] += drawn
+        if cases := [name for name in wanted if name not in held_out]:
+            for name, drawn in source.compare([draft], CURRENT, cases, number)[draft].items():
+                pairs[name] = list(drawn)
+    return pairs
+
+
+def _is_open(pairs: Sequence[PairResult], trials: int) -> bool:
+    """Return whether the rest of a case's planned pairs could decide whether it is suspected.
+
+    One broken hard assertion is enough for a suspicion, so a case that has one needs all its pairs.
+    """
+    if not pairs or any(pair.assertion for pair in pairs):
+        return True
+    so_far = _sample([pair.graded for pair in pairs], ()).planned + Tally(skipped=trials - len(pairs))
+    return PassRule.regression(trials).verdict(so_far) is Verdict.INCONCLUSIVE
 
 
 def _samples(planned: Sequence[PairResult], fresh: Sequence[PairResult]) -> CaseSamples:

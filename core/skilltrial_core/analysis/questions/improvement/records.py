@@ -5,9 +5,14 @@ from collections.abc import Mapping, Sequence
 from skilltrial_core import rules
 from skilltrial_core.analysis import usage
 from skilltrial_core.analysis.questions.improvement.search import SearchOutcome
-from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult, count_failures
+from skilltrial_core.analysis.questions.improvement.source import (
+    PairResult,
+    TrialResult,
+    count_failures,
+    tally_of,
+)
 from skilltrial_core.records.answers import QuestionSummary
-from skilltrial_core.records.bundle import Bundle, CaseRecord, Comparison, Trial
+from skilltrial_core.records.bundle import Bundle, CaseRecord, Comparison, Judgement, Trial
 from skilltrial_core.records.improvement import CaseChange, ImproveConclusion, ImproveResult, TrialExample
 from skilltrial_core.records.verdicts import Outcome, Tally, Verdict
 from skilltrial_core.rules import TrialStatus
@@ -39,6 +44,7 @@ def pair_results(bundle: Bundle, comparison: Comparison) -> dict[str, list[PairR
                 _trial_result(bundle, case, pair.baseline),
                 (rules.assertion_outcome(pair) or Outcome.ERROR) if case.has_hard_assertion else None,
                 judged=pair.needs_judge,
+                judge_reason=_judge_reason(pair.judgement),
             )
             for pair in rules.case_pairs(case, comparison, bundle.trials)
         ]
@@ -49,6 +55,11 @@ def pair_results(bundle: Bundle, comparison: Comparison) -> dict[str, list[PairR
 def error_pairs(cases: Sequence[str], pairs: int) -> dict[str, list[PairResult]]:
     """Return pairs that could not be run, which is what a source gives once the run has stopped."""
     return {name: [PairResult(Outcome.ERROR, TrialResult(None), TrialResult(None))] * pairs for name in cases}
+
+
+def _judge_reason(judgement: Judgement | None) -> str:
+    votes = judgement.votes if judgement else ()
+    return next((vote.reason for vote in votes if vote.subject_first), "")
 
 
 def _trial_result(bundle: Bundle, case: CaseRecord, trial: Trial | None) -> TrialResult:
@@ -129,26 +140,31 @@ def _case_change(outcome: SearchOutcome, name: str) -> CaseChange:
 
 
 def _examples(outcome: SearchOutcome, prompts: Mapping[str, str]) -> tuple[TrialExample, ...]:
-    """Return one pair for each case of the final test, and one failed trial for each other failing case.
-
-    The pair is the first that went the way of its case, so a case that got worse shows a loss.
-    """
-    examples = []
-    for name, pairs in outcome.test_pairs.items():
-        margin = Tally.of(pair.outcome for pair in pairs).net_margin
-        typical = Outcome.WIN if margin > 0 else Outcome.LOSS if margin < 0 else Outcome.TIE
-        for pair in sorted(pairs, key=lambda pair: pair.outcome is not typical):
-            if pair.baseline.record and pair.draft.record:
-                before, after = pair.baseline.record, pair.draft.record
-                examples.append(
-                    TrialExample(
-                        case=name, prompt=prompts[name], before=before, after=after, outcome=pair.outcome
-                    )
-                )
-                break
+    """Return a pair for each case of the final test. With no gain, add a failed trial of each other case."""
+    examples = [_typical_pair(name, prompts[name], pairs) for name, pairs in outcome.test_pairs.items()]
     if outcome.conclusion is not ImproveConclusion.IMPROVED:
         for name, trials in sorted(outcome.look.trials.items()):
             failed = next((trial.record for trial in trials if trial.failed), None)
             if failed and name not in outcome.test_pairs:
                 examples.append(TrialExample(case=name, prompt=prompts[name], before=failed))
-    return tuple(examples[:_MAX_EXAMPLES])
+    ties_last = sorted(filter(None, examples), key=lambda example: example.outcome is Outcome.TIE)
+    return tuple(ties_last[:_MAX_EXAMPLES])
+
+
+def _typical_pair(case: str, prompt: str, pairs: Sequence[PairResult]) -> TrialExample | None:
+    """Return a case's first win if the draft is ahead in it, its first loss if behind, and else a tie."""
+    margin = tally_of(pairs).net_margin
+    typical = Outcome.TIE if margin == 0 else Outcome.WIN if margin > 0 else Outcome.LOSS
+    for pair in sorted(pairs, key=lambda pair: pair.outcome is not typical):
+        if pair.outcome is not Outcome.ERROR and pair.baseline.record and pair.draft.record:
+            return TrialExample(
+                case=case,
+                prompt=prompt,
+                before=pair.baseline.record,
+                before_failed=bool(pair.baseline.failed),
+                after=pair.draft.record,
+                after_failed=bool(pair.draft.failed),
+                outcome=pair.outcome,
+                judge_reason=pair.judge_reason,
+            )
+    return None

@@ -7,7 +7,6 @@ from skilltrial_core.analysis.questions.improvement import gate, selection
 from skilltrial_core.analysis.questions.improvement.final_test import run_final_test
 from skilltrial_core.analysis.questions.improvement.first_look import FirstLook, first_trials
 from skilltrial_core.analysis.questions.improvement.source import (
-    CURRENT,
     Draft,
     ImproveSource,
     PairsByCase,
@@ -122,14 +121,9 @@ def _test_draft(
 def _check_all_cases(source: ImproveSource, outcome: SearchOutcome, draft: int, trials: int) -> SearchOutcome:
     """Check a confirmed draft with the regression gate, and check that it breaks no hard assertion."""
     look = outcome.look
-    missing = {name: trials - len(outcome.test_pairs.get(name, ())) for name in look.split.held_out}
-    seen = _join(
-        outcome.test_pairs,
-        gate.draw_more(source, draft, missing),
-        source.compare([draft], CURRENT, look.split.training, trials)[draft],
-    )
-    result, fresh = gate.run_gate(source, draft, {name: seen[name][:trials] for name in sorted(seen)}, trials)
-    broken = selection.newly_broken(_join(seen, fresh), look)
+    held_out = {name: outcome.test_pairs.get(name, ()) for name in look.split.held_out}
+    result, pairs = gate.run_gate(source, draft, look.split.training, held_out, trials)
+    broken = selection.newly_broken(pairs, look)
     if result.verdict is Verdict.FAIL:
         conclusion = ImproveConclusion.REGRESSION
     elif broken:
@@ -139,9 +133,3 @@ def _check_all_cases(source: ImproveSource, outcome: SearchOutcome, draft: int, 
     else:
         conclusion = ImproveConclusion.CUT_SHORT
     return evolve(outcome, conclusion=conclusion, gate=result, broken_assertions=tuple(broken))
-
-
-def _join(*parts: PairsByCase) -> PairsByCase:
-    """Return the pairs of all parts, case by case and in order."""
-    names = [name for part in parts for name in part]
-    return {name: [pair for part in parts for pair in part.get(name, ())] for name in names}

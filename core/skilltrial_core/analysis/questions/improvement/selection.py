@@ -28,10 +28,10 @@ from skilltrial_core.text import name_cases
 
 _SPOILED_WEIGHT = 0.5  # a lead in a case that the draft copies counts this much
 _ENOUGH_FIXED = 0.7  # the rounds end once this share of the failures on the training cases is gone
-_MIN_LEAD_FACTOR = (
-    0.8  # times the square root of the decisive pairs, which is the usual size of a chance lead
-)
-_BEHIND_FACTOR = 0.9  # times the square root of the pairs
+# A lead from chance grows with the square root of the number of pairs, so these two multiply that root.
+_MIN_LEAD_FACTOR = 0.5  # the lead over the parent that a winner needs
+_BEHIND_FACTOR = 0.9  # how far behind the best draft another one is dropped
+_EQUAL_WITHIN = 1  # two drafts are equal if their leads differ by no more than this many pairs
 _MIN_CHANCES = 3  # a draft without a lead is dropped once the parent has failed in this many of its pairs
 
 
@@ -65,6 +65,14 @@ class Candidate:
         )
 
     @property
+    def leads_without_copies(self) -> bool:
+        """Return whether it is ahead of the parent in the cases that it does not copy."""
+        spoiled = self.draft.spoiled_cases
+        return (
+            sum(tally_of(pairs).net_margin for name, pairs in self.pairs.items() if name not in spoiled) > 0
+        )
+
+    @property
     def as_record(self) -> DraftResult:
         """Return the draft in the form in which it is stored."""
         return DraftResult(
@@ -93,31 +101,35 @@ def choose_draft(source: ImproveSource, look: FirstLook, settings: SearchSetting
     """Run the rounds of drafts. They leave enough of the budget for `reserve` more agent runs."""
     candidates: list[Candidate] = []
     best: Candidate | None = None
-    parent_trials = {name: look.trials[name] for name in look.split.training}
-    initial_rate = _failure_rate(parent_trials)
-    # The first look may have needed more trials to see a failure, and then so do the drafts.
-    trials = max(map(len, parent_trials.values()))
+    # A winner that leads only in cases that it copies never becomes a parent, because it would hide the
+    # failures from the author. It is the final draft only if no other draft has a larger lead.
+    copier: Candidate | None = None
+    current = _Round(source, look, CURRENT, {name: look.trials[name] for name in look.split.training})
+    enough = (1 - _ENOUGH_FIXED) * current.failure_rate
     over_budget = False
     for number in range(1, settings.rounds + 1):
-        if source.stopped or _failure_rate(parent_trials) <= (1 - _ENOUGH_FIXED) * initial_rate:
+        if source.stopped or current.failure_rate <= enough:
             break
-        runs_per_draft = trials * len(parent_trials)
-        count = _affordable_drafts(source, settings.drafts, runs_per_draft, reserve)
+        count = current.affordable_drafts(settings.drafts, reserve)
         if over_budget := not count:
             break
-        parent = best.draft.number if best else CURRENT
         numbers = range(len(candidates) + 1, len(candidates) + count + 1)
-        drafts = source.write_drafts(parent, numbers, [earlier.as_record for earlier in candidates])
-        entrants = [_enter(draft, number, parent) for draft in drafts]
+        drafts = source.write_drafts(current.parent, numbers, [earlier.as_record for earlier in candidates])
+        entrants = [_enter(draft, number, current.parent) for draft in drafts]
         candidates += entrants
-        if winner := _Round(source, look, parent, parent_trials, trials).run(entrants):
-            winner.fate, best = DraftFate.KEPT, winner
-            parent_trials = {name: [pair.draft for pair in pairs] for name, pairs in winner.pairs.items()}
-    records = [
-        evolve(candidate.as_record, fate=DraftFate.FINAL) if candidate is best else candidate.as_record
-        for candidate in candidates
-    ]
-    return Selection(tuple(records), best.draft if best else None, over_budget)
+        winner = current.run(entrants)
+        if winner is None or (copier and copier.lead > winner.lead):
+            continue
+        if winner.leads_without_copies:
+            winner.fate, best, copier = DraftFate.KEPT, winner, None
+            current = current.after(winner)
+        elif best is None:
+            copier = winner
+    if final := best or copier:
+        final.fate = DraftFate.FINAL
+    return Selection(
+        tuple(each.as_record for each in candidates), final.draft if final else None, over_budget
+    )
 
 
 def typical_round_runs(training_cases: int, settings: SearchSettings) -> int:
@@ -136,15 +148,10 @@ def newly_broken(pairs: PairsByCase, look: FirstLook) -> list[str]:
     ]
 
 
-def _failure_rate(trials: Mapping[str, Sequence[TrialResult]]) -> float:
-    count = count_failures(trial for in_case in trials.values() for trial in in_case)
-    return count.failed / max(count.trials, 1)
-
-
-def _affordable_drafts(source: ImproveSource, wanted: int, runs_per_draft: int, reserve: int) -> int:
-    """Return the most drafts, up to `wanted`, that the budget covers with their trials and the reserve."""
-    counts = range(wanted, 0, -1)
-    return next((count for count in counts if source.can_afford(count * runs_per_draft + reserve, count)), 0)
+def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Sort drafts by their lead. Among those that are about equal to the best, the shortest is first."""
+    equal_lead = max((candidate.lead for candidate in candidates), default=0) - _EQUAL_WITHIN
+    return sorted(candidates, key=lambda candidate: (-min(candidate.lead, equal_lead), candidate.draft.size))
 
 
 def _enter(draft: Draft, round_number: int, parent: int) -> Candidate:
@@ -164,7 +171,30 @@ class _Round:
     look: FirstLook
     parent: int
     parent_trials: Mapping[str, Sequence[TrialResult]]
-    trials: int  # per case, for a draft that is not dropped
+
+    @property
+    def trials(self) -> int:
+        """Return the trials per case of a draft that is not dropped. It is the number of the first look."""
+        return max(map(len, self.parent_trials.values()))
+
+    @property
+    def failure_rate(self) -> float:
+        """Return the share of the parent's trials that failed."""
+        count = count_failures(trial for trials in self.parent_trials.values() for trial in trials)
+        return count.failed / max(count.trials, 1)
+
+    def affordable_drafts(self, wanted: int, reserve: int) -> int:
+        """Return the most drafts, up to `wanted`, whose trials fit in the budget beside the reserve."""
+        runs_per_draft = self.trials * len(self.parent_trials)
+        for count in range(wanted, 0, -1):
+            if self.source.can_afford(count * runs_per_draft + reserve, count):
+                return count
+        return 0
+
+    def after(self, winner: Candidate) -> "_Round":
+        """Return the round in which the winner of this one is the parent."""
+        trials = {name: [pair.draft for pair in pairs] for name, pairs in winner.pairs.items()}
+        return evolve(self, parent=winner.draft.number, parent_trials=trials)
 
     def run(self, entrants: Sequence[Candidate]) -> Candidate | None:
         """Give each draft its fate, and return the winner if one is clearly ahead of the parent."""
@@ -177,7 +207,7 @@ class _Round:
         for candidate in active:
             candidate.fate = DraftFate.RUNNER_UP if candidate.is_clearly_ahead else DraftFate.NO_GAIN
         ahead = [candidate for candidate in active if candidate.is_clearly_ahead]
-        for candidate in sorted(ahead, key=lambda each: (-each.lead, each.draft.size)):
+        for candidate in _best_first(ahead):
             if self._measure([candidate], list(self.parent_trials), self.trials):
                 if candidate.is_clearly_ahead:
                     return candidate

@@ -44,6 +44,7 @@ class PairResult:
     baseline: TrialResult
     assertion: Outcome | None = None  # by the hard assertion alone; None if the case has none
     judged: bool = False
+    judge_reason: str = ""  # from the vote in which the draft's trial was shown first
 
     @property
     def outcome(self) -> Outcome:
