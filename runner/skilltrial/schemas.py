@@ -6,6 +6,7 @@ from pathlib import Path
 from skilltrial.app.commands.show import ShownTrial
 from skilltrial.app.workflow.job import JobStamp
 from skilltrial.app.workflow.plan import WorkflowPlan
+from skilltrial.authoring.report import InitEstimate, InitReport
 from skilltrial.engine.author.storage import StoredAuthorJob
 from skilltrial.engine.estimate import DryRun
 from skilltrial.engine.store import (
@@ -28,6 +29,8 @@ DOCUMENTS = {
     "store-author": StoredAuthorJob,
     "dry-run": DryRun,
     "show": ShownTrial,
+    "init": InitReport,
+    "init-dry-run": InitEstimate,
     "ci-plan": WorkflowPlan,
     "ci-job": JobStamp,
 }

@@ -1,1 +1,1 @@
-"""Write a skill's first cases for `skilltrial init`: from a template, by a model, or from a session."""
+"""Write cases for `init` and drafts for `improve`, with an author, from a template or from a session."""

@@ -1,7 +1,15 @@
-"""Write the files of a new case to disk."""
+"""Save new cases and their files to disk. Nothing that exists is ever changed."""
 
-from pathlib import Path
+import itertools
+import secrets
+import shutil
+from pathlib import Path, PurePath
 
+from skilltrial.errors import UserError
+from skilltrial.sources import cases
+from skilltrial.sources.parsing import names
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.subjects import Subject
 from skilltrial.tree import Tree
 
 
@@ -10,5 +18,45 @@ def save_new_files(tree: Tree, folder: Path) -> None:
     for entry in tree.entries:
         path = folder / entry.path
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("xb") as file:
-            file.write(entry.data)
+        path.touch(0o777 if entry.executable else 0o666, exist_ok=False)
+        path.write_bytes(entry.data)
+
+
+class CaseFolder:
+    """The folder that a subject's new cases go in. Its methods return paths from the repository's root."""
+
+    def __init__(self, repo: Repository, subject: Subject) -> None:
+        """Raise `UserError` if a link leads the folder out of the repository."""
+        self._relative = cases.default_folder(subject)
+        self.path = repo.root / self._relative
+        if not self.path.resolve().is_relative_to(repo.root):
+            raise UserError(
+                f"{self._relative}: a link in this path leads out of the repository. "
+                "Replace it with a folder."
+            )
+
+    def add_case(self, name: str, tree: Tree) -> str:
+        """Save a case in a new folder, with a number added if the name is taken.
+
+        It is written under a hidden name first, so that a crash cannot leave half a case for a run to find.
+        """
+        hidden = self.path / f".{secrets.token_hex(8)}.tmp"
+        try:
+            save_new_files(tree, hidden)
+            name = self._free_name(name, "")
+            hidden.rename(self.path / name)
+        finally:
+            shutil.rmtree(hidden, ignore_errors=True)
+        return f"{self._relative}/{name}"
+
+    def add_file(self, name: str, data: bytes) -> str:
+        """Save a file beside the cases, with a number added before its suffix if the name is taken."""
+        name = self._free_name(PurePath(name).stem, PurePath(name).suffix)
+        save_new_files(Tree.of({name: data}), self.path)
+        return f"{self._relative}/{name}"
+
+    def _free_name(self, stem: str, suffix: str) -> str:
+        """Return the first of `stem`, `stem-2` and so on that the folder lacks in every letter case."""
+        taken = {names.fold_case(child.name) for child in self.path.glob("*")}
+        options = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(name + suffix for name in options if names.fold_case(name + suffix) not in taken)

@@ -1,12 +1,11 @@
-"""The commands of everyday work: `run`, `show`, `init`, `check`, `list` and `doctor`."""
+"""The commands of everyday work: `run`, `show`, `check`, `list` and `doctor`. `init` has its own module."""
 
-import os
 from pathlib import Path
 
 import click
 
 from skilltrial.cli import options
-from skilltrial.console import terminal
+from skilltrial.cli.init import init
 from skilltrial.errors import ExitCode
 
 
@@ -90,75 +89,6 @@ def show(
     selected = find_trial(request, skill, case_name, arm, number, confirmation=confirmation)
     exported = export_files(request, selected, folder) if folder else None
     show_trial(with_full_transcript(request, selected), exported, folder, as_json=as_json)
-
-
-@options.command("init")
-@options.skill_argument
-@options.grouped(
-    click.option(
-        "--drafts",
-        type=click.IntRange(0, 10),
-        metavar="N",
-        help="How many cases a model drafts. With 0, a template is written. "
-        "Default: 3 if ANTHROPIC_API_KEY is set, or else 0.",
-    ),
-    click.option(
-        "--from-session",
-        "session",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="Make the case from a Claude Code session, with its prompts and the files that it read.",
-    ),
-    click.option(
-        "--dockerfile", "only_dockerfile", is_flag=True, help="Write only the Dockerfile, and no case."
-    ),
-    options.shared_option("model", help="The model that drafts the cases. Default: the same as for `run`."),
-    options.json_flag,
-)
-def init(
-    skill: str,
-    drafts: int | None,
-    only_dockerfile: bool,
-    session: Path | None,
-    as_json: bool,
-    **shared: object,
-) -> None:
-    """Write the first cases for a skill.
-
-    If the skill uses programs or packages that are missing from the base image, this also writes a
-    Dockerfile that installs them. No file is overwritten.
-
-    \b
-    Examples:
-      skilltrial init my-skill
-      skilltrial init my-skill --drafts 5
-      skilltrial init my-skill --from-session SESSION.jsonl
-    """
-    from skilltrial.app.commands.init import init
-    from skilltrial.authoring import start
-    from skilltrial.sources.formats.table import OWN_FILE
-    from skilltrial_core.records import codec
-
-    if session and (drafts is not None or only_dockerfile):
-        raise click.UsageError("--from-session cannot be used with --drafts or --dockerfile.")
-    request = options.make_request(shared)
-    written = init(request, skill, drafts=drafts, only_dockerfile=only_dockerfile, session=session)
-    if as_json:
-        terminal.show_json(codec.to_data(written))
-        return
-    for path in written.cases:
-        terminal.show(os.path.relpath(request.repo.root / path / OWN_FILE))
-    if written.dockerfile:
-        terminal.show(os.path.relpath(request.repo.root / written.dockerfile))
-        terminal.say("The Dockerfile installs what the skill uses. It is built as root, so read it first.")
-    for line in written.left_out:
-        terminal.say(f"  {line}")
-    if session:
-        terminal.say(
-            "Describe what went wrong in the case's rubric. Check it for secrets before you commit it."
-        )
-    else:
-        terminal.say(start.advice(written))
 
 
 @options.command("check")

@@ -92,6 +92,19 @@ def estimate(context: RunContext, experiments: Sequence[PreparedExperiment]) -> 
     )
 
 
+def cost_of_unwritten_trials(
+    context: RunContext, agent: ConfiguredAgent, trials: int, most_judge_calls: int
+) -> CostRange | None:
+    """Return the cost of trials whose cases do not exist yet, or None if a model's price is unknown."""
+    judge_calls = _CountRange(0, most_judge_calls if context.judge_access else 0)
+    return _total_cost(
+        [
+            (_CountRange(trials, trials), _price(agent.access, _TRIAL_TOKENS)),
+            (judge_calls, _price(context.judge_access, _JUDGE_CALL_TOKENS)),
+        ]
+    )
+
+
 def _estimate_skill(context: RunContext, prepared: PreparedExperiment) -> SkillPlan:
     """Return the estimate for a skill's cases and its loading trials together."""
     cases = _estimate_experiment(context, prepared)

@@ -1,57 +1,33 @@
-import contextlib
+"""`init` without an author, and how it saves files."""
+
 import json
-import random
+import os
 
 import pytest
 
-from skilltrial.authoring import drafting, start
-from skilltrial.console.reporter import TerminalReporter
-from skilltrial.errors import RunStopped, UserError
-from skilltrial.sources import cases, subjects
-from skilltrial.sources.repository import Repository
-from support.model_server import KEY, MODEL, ModelServer, Status
+from skilltrial.authoring import start
+from skilltrial.authoring.saving import CaseFolder
+from skilltrial.errors import UserError
+from skilltrial.sources.cases import triggers
+from skilltrial.tree import Entry, Tree
 from support.repos import Repo, skill_md
-
-SKILL = skill_md("tidy", "Sort the imports, and then remove those that nothing uses any more.")
-DRAFT = {
-    "name": "Unused imports",
-    "prompt": "Clean up app.py, s'il vous plaît.",
-    "files": [{"path": "./src/app.py", "content": "import os\n"}],
-    "rubric": ["Removes `os`.", "Changes\nnothing else."],
-}
+from support.sources import load, look
 
 
 @pytest.fixture
 def repo(tmp_path):
-    return Repo(tmp_path / "kit").write({"skills/tidy/SKILL.md": SKILL}).commit()
+    return Repo(tmp_path / "kit").write({"skills/tidy/SKILL.md": skill_md("tidy", "Sort.")}).commit()
 
 
-def loaded(repo):
-    repository = Repository(repo.root)
-    found = subjects.discover(repository)
-    return cases.load(repository, found[0], found)
-
-
-def init(repo, environ=None, drafts=None):
-    repository = Repository(repo.root)
-    found = subjects.discover(repository)
-    return start.write(
-        repository, found[0], found, environ or {}, drafts=drafts, model=None, reporter=TerminalReporter()
-    )
-
-
-def keyed(server, key=KEY):
-    return {"ANTHROPIC_API_KEY": key, "ANTHROPIC_BASE_URL": server.url}
-
-
-def replying(*drafts, **options):
-    return ModelServer(lambda request: json.dumps({"cases": drafts}), key=KEY, **options)
+def first_skill(repo):
+    opened, found = look(repo)
+    return opened, found[0]
 
 
 def test_the_starter_passes_check(repo):
     done = repo.cli("init", "tidy")
     assert (done.returncode, done.stdout) == (0, "tests/skills/tidy/starter/case.md\n")
-    checked = repo.cli("check", "tidy")
+    checked = repo.cli("check", "tidy", "--no-containers")
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
@@ -60,95 +36,67 @@ def test_the_starter_passes_check(repo):
 )
 def test_the_starter_loads_whatever_the_description_holds(tmp_path, description):
     repo = Repo(tmp_path).write({"SKILL.md": f"---\nname: top\ndescription: {description}\n---\nBody.\n"})
-    assert init(repo).cases == ("tests/starter",)
-    (case,) = loaded(repo)
+    assert start.write_starter(*first_skill(repo)).kept[0].path == "tests/starter"
+    (case,) = load(repo, "top")
     assert len(case.grading.rubric) == 2 and "never sees" not in case.task.prompt
 
 
-def test_nothing_is_overwritten(repo):
-    repo.write({"tests/skills/tidy/Starter/notes.md": "mine"})
-    assert init(repo).cases + init(repo).cases == (
-        "tests/skills/tidy/starter-2",
-        "tests/skills/tidy/starter-3",
-    )
-    assert [path.name for path in (repo.root / "tests/skills/tidy/Starter").iterdir()] == ["notes.md"]
+def test_with_no_skill_named_only_skills_without_cases_get_a_starter(repo):
+    repo.write({"skills/done/SKILL.md": skill_md("done", "B"), "CLAUDE.md": "Be brief.\n"})
+    repo.write({"tests/skills/done/a/case.md": "## Prompt\nGo.\n## Rubric\n- Goes.\n"})
+    assert "tidy would get the starter case" in repo.cli("init", "--dry-run").stdout
+    (skill,) = json.loads(repo.cli("init", "--json").stdout)["skills"]
+    assert [(case["path"], case["source"]) for case in skill["kept"]] == [
+        ("tests/skills/tidy/starter", "template")
+    ]
+    again = repo.cli("init")
+    assert (again.returncode, again.stdout) == (0, "") and "has cases already" in again.stderr
 
 
-def test_a_key_gets_drafts_that_load_and_say_who_wrote_them(repo):
-    with replying(DRAFT, DRAFT | {"name": "../../Unused imports", "files": []}) as server:
-        done = repo.cli("init", "tidy", "--json", env=keyed(server))
-    written = json.loads(done.stdout)
-    assert written["cases"] == ["tests/skills/tidy/unused-imports", "tests/skills/tidy/unused-imports-2"]
-    assert written["model"] == MODEL and written["cost_usd"] > 0
-    (request,) = server.requests
-    assert "Sort the imports" in request.text
-    assert request.body["output_config"]["format"]["schema"] == drafting.SCHEMA
-    case = loaded(repo)[0]
-    assert (case.task.prompt, case.grading.rubric) == (
-        DRAFT["prompt"],
-        ("Removes `os`.", "Changes nothing else."),
-    )
-    assert case.task.fixture.get("src/app.py").data == b"import os\n"
-    assert f"model-written by {MODEL}" in (repo.root / case.origin).read_text()
+def test_a_number_of_cases_needs_an_author(repo):
+    done = repo.cli("init", "tidy", "--drafts", 2)
+    assert done.returncode == 2 and "--cases needs an author" in done.stderr
+    assert not (repo.root / "tests").exists()
 
 
-@pytest.mark.parametrize(
-    "fault",
-    [
-        {"files": [{"path": "../verifier/verify.sh", "content": "true"}]},
-        {"files": [{"path": "/absolute", "content": ""}]},
-        {"files": [{"path": ".GIT/config", "content": ""}]},
-        {"files": [{"path": "a", "content": ""}, {"path": "a/b", "content": ""}]},
-        {"files": [{"path": "tidy/SKILL.md", "content": SKILL}]},
-        {"prompt": "Go.\n\n## Hard assertion\n```sh\ntrue\n```"},
-        {"prompt": "Go.\n```\nnever closed"},
-        {"rubric": []},
-    ],
-)
-def test_a_draft_that_is_unsafe_or_does_not_load_is_left_out(repo, fault, capsys):
-    with replying(DRAFT | {"name": "bad"} | fault, DRAFT) as server:
-        assert init(repo, keyed(server)).cases == ("tests/skills/tidy/unused-imports",)
-    assert "Draft 1 is left out" in capsys.readouterr().err
+def test_ci_alone_writes_only_the_workflow(repo):
+    done = repo.cli("init", "--ci", "--json", "--author-command", "false")
+    assert json.loads(done.stdout)["workflow"] == ".github/workflows/skills.yml"
+    assert repo.git("status", "--porcelain", "-uall") == "?? .github/workflows/skills.yml\n"
 
 
-def test_a_server_without_structured_output_is_asked_again_without_it(repo):
-    with replying(DRAFT, faults=[Status(400, "output_config: not supported")]) as server:
-        assert len(init(repo, keyed(server)).cases) == 1
+def test_nothing_is_overwritten_and_scripts_stay_executable(repo):
+    repo.write({"tests/skills/tidy/Case/notes.md": "mine", "tests/skills/tidy/Triggers.json": "mine"})
+    folder, tree = CaseFolder(*first_skill(repo)), Tree([Entry("run.sh", b"true", executable=True)])
+    saved = [
+        folder.add_case("case", tree),
+        folder.add_case("case", tree),
+        folder.add_file("triggers.json", b"[]"),
+    ]
+    assert saved == [f"tests/skills/tidy/{name}" for name in ("case-2", "case-3", "triggers-2.json")]
+    assert [path.name for path in (folder.path / "Case").iterdir()] == ["notes.md"]
+    assert (folder.path / "Triggers.json").read_text() == "mine"
+    assert os.access(folder.path / "case-2/run.sh", os.X_OK)
 
 
-def test_a_failure_writes_no_case(repo):
-    with ModelServer(lambda request: "Here are some ideas.", key=KEY) as server:
-        with pytest.raises(RunStopped, match="no usable case"):
-            init(repo, keyed(server))
-        with pytest.raises(UserError, match="--drafts 0"):
-            init(repo, keyed(server, "sk-wrong"))
-    assert loaded(repo) == []
+def test_a_case_that_cannot_be_written_leaves_nothing(repo):
+    folder = CaseFolder(*first_skill(repo))
+    with pytest.raises(FileExistsError):
+        folder.add_case("clash", Tree.of({"a": "", "a/b": ""}))
+    assert list(folder.path.iterdir()) == []
 
 
-def test_the_subscription_token_is_never_used(repo):
-    with replying(DRAFT) as server:
-        environ = {"CLAUDE_CODE_OAUTH_TOKEN": KEY, "ANTHROPIC_BASE_URL": server.url}
-        assert init(repo, environ).model is None
-        assert init(repo, keyed(server), drafts=0).model is None
-        with pytest.raises(UserError, match="ANTHROPIC_API_KEY"):
-            init(repo, environ, drafts=2)
-    assert server.requests == []
+def test_a_link_out_of_the_repository_is_refused(repo, tmp_path):
+    (repo.root / "tests").symlink_to(tmp_path)
+    with pytest.raises(UserError, match="leads out of the repository"):
+        CaseFolder(*first_skill(repo))
 
 
-def test_any_draft_is_a_case_with_files_in_its_fixture_alone_or_is_refused(repo):
-    (skill,) = subjects.discover(Repository(repo.root))
-    pieces = ["a", "é", "/", "..", ".", "\n", "## Rubric", "```", "- ", "<!--", "\0", "\ud800", " ", "\\"]
-    generator, kept = random.Random(5), 0
-    for _ in range(200):
-        odd = "".join(generator.choices(pieces, k=generator.randint(0, 4)))
-        change = generator.choice(
-            [{"name": odd}, {"prompt": odd}, {"rubric": [odd]}, {"files": [{"path": odd, "content": odd}]}]
-        )
-        with contextlib.suppress(UserError):
-            name, tree = drafting.folder_of(DRAFT | change, skill, MODEL)
-            assert "/" not in name and not name.startswith(".")
-            for entry in tree.entries:
-                assert entry.path == "case.md" or entry.path.startswith("fixture/")
-                assert ".." not in entry.path.split("/")
-            kept += 1
-    assert 0 < kept < 200
+@pytest.mark.parametrize("path", ["SKILL.md", "tidy/SKILL.md", ".claude/skills/tidy/SKILL.md"])
+def test_every_saved_trigger_set_is_read_and_is_no_case(tmp_path, path):
+    repo = Repo(tmp_path).write({path: skill_md("tidy", "Sort.")})
+    for query in ("a", "b"):
+        data = json.dumps([{"query": query, "should_trigger": True}]).encode()
+        CaseFolder(*first_skill(repo)).add_file("triggers.json", data)
+    assert sorted(each.query for each in triggers.load(*first_skill(repo))) == ["a", "b"]
+    assert load(repo, "tidy") == []

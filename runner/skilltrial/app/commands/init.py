@@ -1,28 +1,80 @@
-"""`init`: write a skill's first cases."""
+"""`init`: write cases for skills and instruction files."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from skilltrial.app.request import CommandRequest
 from skilltrial.authoring import start
-from skilltrial.sources import subjects
+from skilltrial.authoring.report import InitEstimate, InitReport, SkillEstimate
+from skilltrial.engine.author.selection import has_author
+from skilltrial.errors import UserError
+from skilltrial.sources import cases, subjects
+from skilltrial.sources.subjects import Subject
+
+DEFAULT_CASES = 12
 
 
 def init(
     request: CommandRequest,
-    name: str,
+    names: Sequence[str],
     *,
-    drafts: int | None,
-    only_dockerfile: bool = False,
-    session: Path | None = None,
-) -> start.InitReport:
-    """Write a case from a session file, or only a Dockerfile, or by default drafted or starter cases."""
-    repo = request.repo
-    all_skills = subjects.discover(repo)
-    skill = request.select_skill(all_skills, name)
-    if session:
-        return start.write_session(repo, skill, session)
-    if only_dockerfile:
-        return start.write_dockerfile(repo, skill)
-    model, reporter = request.settings.model, request.reporter
-    return start.write(repo, skill, all_skills, os.environ, drafts=drafts, model=model, reporter=reporter)
+    wanted: int | None = None,
+    on_repository: bool | None = None,
+    show_estimate: Callable[[InitEstimate], None] = lambda estimate: None,
+) -> InitReport | InitEstimate:
+    """Have the author write cases for the named subjects, or for every skill that has none.
+
+    With no author, or if no case is `wanted`, each gets the starter case. `show_estimate` is called before
+    anything is spent on a whole repository.
+    """
+    repo, settings = request.repo, request.settings
+    all_subjects = subjects.discover(repo)
+    chosen = request.select_skills(all_subjects, names) or _without_cases(request, all_subjects)
+    if chosen and wanted != 0 and has_author(settings, os.environ):
+        from skilltrial.app.drafting.batch import DraftingOptions, draft_all
+
+        options = DraftingOptions(
+            cases=wanted or DEFAULT_CASES,
+            whole_repository=not names,
+            on_repository=on_repository,
+            show_estimate=show_estimate,
+        )
+        return draft_all(request, chosen, all_subjects, options)
+    if chosen and wanted:
+        raise UserError(
+            "--cases needs an author. Set ANTHROPIC_API_KEY, or pass --author-model SmolLM3-3B to use a "
+            "local model, or leave out --cases to get a starter case."
+        )
+    if settings.dry_run:
+        return InitEstimate(
+            skills=tuple(SkillEstimate(skill=each.name, path=each.path, cases=1) for each in chosen)
+        )
+    return InitReport.of([start.write_starter(repo, subject) for subject in chosen])
+
+
+def init_from_session(request: CommandRequest, name: str, session: Path) -> InitReport:
+    """Write one case from a session file."""
+    subject = request.select_skill(subjects.discover(request.repo), name)
+    return InitReport.of([start.write_session(request.repo, subject, session)])
+
+
+def init_dockerfiles(request: CommandRequest, names: Sequence[str]) -> InitReport:
+    """Write only the Dockerfiles of the named subjects."""
+    chosen = request.select_skills(subjects.discover(request.repo), names)
+    return InitReport.of([start.write_dockerfile(request.repo, subject) for subject in chosen])
+
+
+def _without_cases(request: CommandRequest, all_subjects: Sequence[Subject]) -> list[Subject]:
+    """Return the skills that have no case, or only cases that are refused."""
+    skills = [subject for subject in all_subjects if subject.needs_cases]
+    if not skills:
+        raise UserError(
+            f"{request.repo.root} has no skill. To write cases for an instruction file, name it, as in "
+            "`skilltrial init CLAUDE.md`."
+        )
+    counts = (cases.count_with_refusals(request.repo, skill) for skill in skills)
+    chosen = [skill for skill, (total, refused) in zip(skills, counts, strict=True) if total <= len(refused)]
+    if not chosen:
+        request.reporter.say("Every skill has cases already. To add more, name a skill.")
+    return chosen

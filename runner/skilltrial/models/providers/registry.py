@@ -117,22 +117,6 @@ def judge_access(model: str | None, environ: Mapping[str, str]) -> ModelAccess:
     return access
 
 
-def drafting_access(model: str | None, environ: Mapping[str, str]) -> ModelAccess | None:
-    """Return access to a hosted model with which the runner can draft cases, or None if there is none.
-
-    A subscription token gives none, because only Claude Code may use it.
-    """
-    owners = _owners(model)
-    if not any(provider.has_key(environ) or provider in owners for provider in hosted_providers()):
-        return None
-    access = find_access(model, environ, CLIENT_DIALECTS)
-    if access and access.require_libraries:
-        access.require_libraries()
-    if access is None or access.local or access.subscription:
-        return None
-    return access
-
-
 def secrets_to_withhold(agents: Iterable[ModelAccess | None], judge: ModelAccess | None) -> set[str]:
     """Return the credentials of the run's models, which --agent-env must not pass to an agent.
 

@@ -1,0 +1,216 @@
+"""Estimate and run the drafting of several subjects, with one author and one budget."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from attrs import evolve, frozen
+
+from skilltrial.agents.selection import select_models
+from skilltrial.app.commands.run import run
+from skilltrial.app.drafting.progress import InitProgress
+from skilltrial.app.drafting.subject import PILOT_ARM, SubjectDrafting
+from skilltrial.app.request import CommandRequest
+from skilltrial.app.running import open_run_context
+from skilltrial.authoring.cases.assignment import SOURCES
+from skilltrial.authoring.report import CostEstimate, InitEstimate, InitReport, SkillEstimate, SkillReport
+from skilltrial.engine.author.runner import Author
+from skilltrial.engine.author.selection import AuthorChoice, choose_author
+from skilltrial.engine.context import RunContext
+from skilltrial.engine.estimate import CostRange, DryRun, cost_of_unwritten_trials
+from skilltrial.errors import RunStopped, SandboxError, UserError
+from skilltrial.reporter import SILENT
+from skilltrial.settings import Settings
+from skilltrial.sources import cases
+from skilltrial.sources.repository import Repository
+from skilltrial.sources.subjects import Subject
+from skilltrial_core.analysis.case_choice import PILOT_TRIALS
+from skilltrial_core.text import join_names
+
+_MAX_SKILLS_WITHOUT_BUDGET = 3  # when the user names none
+_RESUME = "Nothing of it was saved yet. The finished work is stored, so the same command goes on from there."
+
+
+@frozen(kw_only=True)
+class DraftingOptions:
+    """What the user asked of the author."""
+
+    cases: int
+    whole_repository: bool  # The user named no skill.
+    on_repository: bool | None  # whether to offer cases on the user's own code, or None to decide by subject
+    show_estimate: Callable[[InitEstimate], None]
+
+
+def draft_all(
+    request: CommandRequest,
+    chosen: Sequence[Subject],
+    all_subjects: Sequence[Subject],
+    options: DraftingOptions,
+) -> InitReport | InitEstimate:
+    """Write cases for the chosen subjects, one after another. With --dry-run, only estimate the cost."""
+    settings = request.settings
+    choice = choose_author(settings, os.environ)
+    with open_run_context(request, [PILOT_ARM], needs_judge=_has_judge(settings)) as context:
+        batch = _Batch(request, context, Author(context, choice), chosen, all_subjects, options)
+        if settings.dry_run:
+            return batch.estimate()
+        if options.whole_repository:
+            options.show_estimate(batch.estimate())
+            _require_budget(context, choice, len(chosen))
+        report = batch.run()
+    return report if report.interrupted else _with_next_run(request, report)
+
+
+class _Batch:
+    """The subjects of one command."""
+
+    def __init__(
+        self,
+        request: CommandRequest,
+        context: RunContext,
+        author: Author,
+        chosen: Sequence[Subject],
+        all_subjects: Sequence[Subject],
+        options: DraftingOptions,
+    ) -> None:
+        self._request = request
+        self._context = context
+        self._author = author
+        self._all_subjects = all_subjects
+        self._options = options
+        self._keep_going = options.whole_repository or len(chosen) > 1
+        self._progress = InitProgress(request.store_folder, request.repo.root, chosen)
+        done = [each for each in chosen if self._progress.is_done(each) and cases.count(request.repo, each)]
+        if done and len(done) < len(chosen):
+            finished = join_names((each.name for each in done), 5)
+            request.reporter.say(f"Going on with an earlier command, which finished {finished}.")
+            chosen = [each for each in chosen if each not in done]
+        self._subjects = chosen
+
+    def estimate(self) -> InitEstimate:
+        """Estimate the work for each subject, as if the store had none of it. Nothing is built or called."""
+        return InitEstimate(author=self._author.name, skills=tuple(map(self._estimate, self._subjects)))
+
+    def run(self) -> InitReport:
+        """Draft and save each subject's cases in turn, until all are done or the work is stopped."""
+        reports: list[SkillReport] = []
+        stopped, interrupted = None, False
+        try:
+            for subject in self._subjects:
+                reports.append(self._run(subject))
+            self._progress.finish_command()
+        except RunStopped as error:
+            stopped = f"{str(error).rstrip('.')}."
+        except KeyboardInterrupt:
+            stopped, interrupted = "interrupted.", True
+        for subject in self._subjects[len(reports) :]:
+            reason = f"The work was stopped: {stopped} {_RESUME}"
+            reports.append(SkillReport(skill=subject.name, path=subject.path, incomplete=reason))
+        cost = self._context.spent.cost_usd
+        return evolve(InitReport.of(reports), model=self._author.name, cost_usd=cost, interrupted=interrupted)
+
+    def _drafting(self, subject: Subject) -> SubjectDrafting:
+        wanted = self._options.cases
+        return SubjectDrafting(
+            self._request, self._context, self._author, subject, self._all_subjects, wanted
+        )
+
+    def _run(self, subject: Subject) -> SkillReport:
+        """Draft one subject's cases. In a batch, one that cannot be prepared does not stop the others."""
+        try:
+            drafting = self._drafting(subject)
+            drafting.prepare(self._progress.attempt(subject), on_repository=self._options.on_repository)
+        except UserError as error:
+            if not self._keep_going:
+                raise
+            return SkillReport(skill=subject.name, path=subject.path, incomplete=str(error))
+        self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {self._author.name}.")
+        report = drafting.run()
+        self._progress.finish_subject(subject)
+        return report
+
+    def _estimate(self, subject: Subject) -> SkillEstimate:
+        """Estimate the author's jobs and the pilot for one subject."""
+        try:
+            drafting = self._drafting(subject)
+        except UserError as error:
+            if not self._keep_going:
+                raise
+            return SkillEstimate(skill=subject.name, path=subject.path, cases=0, problem=str(error))
+        assignment, context = drafting.assignment, self._context
+        fewest, most = drafting.new_drafter().job_counts()
+        low, high = self._author.cost_range(fewest), self._author.cost_range(most)
+        drafts = len(SOURCES) * assignment.drafts_per_source
+        trials = drafts * PILOT_TRIALS
+        return SkillEstimate(
+            skill=subject.name,
+            path=subject.path,
+            cases=assignment.wanted,
+            drafts=drafts,
+            evals_to_convert=assignment.evals.paths if assignment.wants_conversion else (),
+            author=_cost(most, (low[0], high[1]) if low and high else None),
+            pilot=_cost(
+                trials, cost_of_unwritten_trials(context, context.agent_for(PILOT_ARM), trials, trials)
+            ),
+        )
+
+
+def _cost(runs: int, cost: CostRange | None) -> CostEstimate:
+    """Return the estimate of so many runs, whose cost may be unknown."""
+    low, high = cost or (None, None)
+    return CostEstimate(runs=runs, cost_usd_low=low, cost_usd_high=high)
+
+
+def _has_judge(settings: Settings) -> bool:
+    """Return whether the pilot has a judge. The smallest local models cannot judge, and do not count."""
+    if settings.judge_model:
+        return True
+    try:
+        judge = select_models(settings, os.environ, needs_judge=True).judge
+    except UserError:
+        return False
+    return judge is not None and not judge.text_only
+
+
+def _require_budget(context: RunContext, author: AuthorChoice, skills: int) -> None:
+    """Raise `UserError` if many skills would be drafted with no budget, unless only local models are used."""
+    accesses = [author.access, context.agent_for(PILOT_ARM).access, context.judge_access]
+    is_free = {access.local for access in accesses if access} == {True}
+    if skills > _MAX_SKILLS_WITHOUT_BUDGET and context.settings.budget is None and not is_free:
+        raise UserError(
+            f"{skills} skills have no cases, and drafting for more than {_MAX_SKILLS_WITHOUT_BUDGET} needs a "
+            "limit. Pass --budget USD, or name the skills."
+        )
+
+
+def _with_next_run(request: CommandRequest, report: InitReport) -> InitReport:
+    """Add the estimate of `run` to each skill that got cases, and warn of new files that git ignores."""
+    paths = [skill.path for skill in report.skills if skill.kept]
+    if not paths:
+        return report
+    repo = Repository(request.repo.root)  # The first one does not list the new files.
+    if ignored := [
+        path
+        for folder in report.cases
+        for path in repo.disk.under(folder)
+        if not repo.layout.view.file_info(path)
+    ]:
+        request.reporter.warn(f"Git ignores {join_names(ignored, 3)}. Commit each with `git add --force`.")
+    settings = evolve(request.settings, dry_run=True, budget=None, fresh=False)
+    dry_request = CommandRequest(settings, SILENT, repo.root, repo)
+    try:
+        plan = run(dry_request, [f"./{path}" for path in paths], keep_going=True)
+    except (UserError, SandboxError) as error:
+        request.reporter.warn(f"`skilltrial run` cannot start yet: {error}")
+        return report
+    assert isinstance(plan, DryRun)
+    for unrun in plan.unrun:
+        request.reporter.warn(f"`skilltrial run` cannot run {unrun.skill} yet: {unrun.reason}")
+    costs = {
+        each.path: CostEstimate(
+            runs=each.trials_to_run, cost_usd_low=each.cost_usd_low, cost_usd_high=each.cost_usd_high
+        )
+        for each in plan.skills
+    }
+    return evolve(
+        report, skills=tuple(evolve(skill, next_run=costs.get(skill.path)) for skill in report.skills)
+    )

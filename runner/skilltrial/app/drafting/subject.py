@@ -1,0 +1,250 @@
+"""Have one subject's cases drafted, checked, repaired once, chosen and saved."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from skilltrial import interrupts, sandboxes
+from skilltrial.app.drafting import own_code
+from skilltrial.app.request import CommandRequest
+from skilltrial.app.vetting import KeptCase, Selection, Vetter
+from skilltrial.authoring import start
+from skilltrial.authoring.cases import trigger_set, unread_evals
+from skilltrial.authoring.cases.assignment import Assignment, Drafter, Drafts, FaultyDraft
+from skilltrial.authoring.cases.with_text import TextDrafter
+from skilltrial.authoring.cases.with_tools import ToolDrafter
+from skilltrial.authoring.report import DroppedDraft, SavedCase, SkillReport
+from skilltrial.authoring.saving import CaseFolder
+from skilltrial.case import Environment
+from skilltrial.engine.author.runner import Author
+from skilltrial.engine.context import RunContext
+from skilltrial.engine.plan import ArmPlan
+from skilltrial.errors import RunStopped, UserError
+from skilltrial.sources import cases
+from skilltrial.sources.cases import drafts, triggers
+from skilltrial.sources.cases.drafts import CaseDraft
+from skilltrial.sources.formats.case_md import sections
+from skilltrial.sources.formats.table import OWN_FILE
+from skilltrial.sources.formats.workspace.shared_environment import DOCKERFILE, SETUP
+from skilltrial.sources.parsing import names, text
+from skilltrial.sources.subjects import Subject, skills_among
+from skilltrial.tree import Tree
+from skilltrial_core.records.bundle import NONE
+from skilltrial_core.records.provenance import CaseSource
+from skilltrial_core.text import plural
+
+PILOT_ARM = ArmPlan(NONE, None)
+
+# Each sound draft costs a pilot, so a source gets twice the drafts that it was asked for, or else this many.
+_MIN_PILOTED_PER_SOURCE = 15
+# A case folder with one of these names would be taken for a file that all the cases share.
+_RESERVED_NAMES = frozenset(map(names.fold_case, (DOCKERFILE, SETUP, OWN_FILE, trigger_set.FILE)))
+
+_CHANGED_PROMPT = "Its prompt is not word for word a prompt of the original evals. Copy that prompt whole."
+_NOT_CONVERTED = "The author did not convert this eval of {file}."
+_RESERVED_NAME = "Its folder has the name of a file that the cases share. Rename it."
+_TOO_MANY = "It passed every check, but the author wrote many more drafts than it was asked for."
+
+
+class SubjectDrafting:
+    """The drafting of one subject's cases. Creating it only reads files. Call `prepare`, and then `run`."""
+
+    def __init__(
+        self,
+        request: CommandRequest,
+        context: RunContext,
+        author: Author,
+        subject: Subject,
+        all_subjects: Sequence[Subject],
+        wanted: int,
+    ) -> None:
+        repo, settings = request.repo, request.settings
+        self._request = request
+        self._context = context
+        self._author = author
+        self._subject = subject
+        self._all_subjects = all_subjects
+        self._folder = CaseFolder(repo, subject)
+        existing = cases.read(repo, subject, all_subjects)
+        agent_access = context.agent_for(PILOT_ARM).access
+        self._known_queries = [trigger.query for trigger in triggers.load(repo, subject)]
+        # A Dockerfile would replace the image of --image, and a sandbox without containers would refuse it.
+        may_build = sandboxes.traits(settings.sandbox).isolated and not settings.image
+        dockerfile = start.missing_dockerfile(repo, subject) if may_build else None
+        self._shared_files = Tree.of({DOCKERFILE: dockerfile} if dockerfile else {})
+        self.assignment = Assignment(
+            subject=subject,
+            files=subject.load_files(repo),
+            wanted=wanted,
+            existing_prompts=tuple(case.task.turns[0] for case in existing.cases),
+            other_skills=tuple(trigger_set.neighbours(subject, skills_among(all_subjects))),
+            evals=unread_evals.collect(repo, subject, existing.refused, request.reporter.warn),
+            agent_has_tools=not (agent_access and agent_access.text_only),
+        )
+
+    def new_drafter(self) -> Drafter:
+        """Return the drafter that suits the author."""
+        return (ToolDrafter if self._author.uses_tools else TextDrafter)(self._author, self.assignment)
+
+    def prepare(self, attempt: str, *, on_repository: bool | None) -> None:
+        """Do everything that can fail before the author is paid. Raise `UserError` if something does."""
+        try:
+            self._folder.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"{error.filename}: {error.strerror}. The cases cannot be saved there.") from None
+        self.assignment = evolve(
+            self.assignment,
+            attempt=attempt,
+            environment=self._build_environment(),
+            repository=self._repository_files(on_repository),
+        )
+
+    def run(self) -> SkillReport:
+        """Draft, check and save the cases. Raise `RunStopped`, with nothing saved, if the work is stopped."""
+        reporter, drafter = self._request.reporter, self.new_drafter()
+        vetter = Vetter(
+            self._context, self._request.repo, self._subject, self._all_subjects, self._shared_files
+        )
+        faulty = self._check(vetter, drafter.draft())
+        sound_at_first = len(vetter.sound)
+        if faulty:
+            reporter.say(f"Returning {plural(len(faulty), 'faulty draft')} to the author, with the reasons.")
+        faulty = self._check(vetter, drafter.repair(faulty))
+        repaired = len(vetter.sound) - sound_at_first
+        faulty += self._drop_surplus(vetter)
+        selection = vetter.select(self.assignment.wanted)
+        if selection.stopped:
+            raise RunStopped(selection.stopped)
+        for warning in drafter.warnings:
+            reporter.warn(f"{self._subject.name}: {warning}")
+        faulty += [FaultyDraft(each.draft, each.reason) for each in selection.dropped]
+        dropped = [_dropped(each) for each in faulty] + self._not_converted(selection.kept, faulty)
+        failure = next(iter(drafter.failures), None if selection.kept else "No draft could be kept.")
+        with interrupts.deferred():
+            saved = self._save(selection, drafter)
+        return evolve(saved, dropped=tuple(dropped), repaired=repaired, incomplete=failure)
+
+    def _build_environment(self) -> Environment:
+        """Build the image that a new case gets, in which the author works too, and return its environment."""
+        subject = self._subject
+        example = CaseDraft("starter", start.starter(subject), CaseSource.BODY, self._author.name)
+        case = drafts.load(self._request.repo, subject, self._all_subjects, example, self._shared_files)
+        try:
+            self._context.sandbox_provider.ensure_image(case.task.environment, without=[subject.install_name])
+        except UserError as error:
+            if not self._shared_files:
+                raise
+            raise UserError(
+                f"{subject.path}: the Dockerfile for its packages does not build: {str(error).rstrip('.')}. "
+                f"Write it with `skilltrial init {subject.name} --dockerfile`, correct it, and try again."
+            ) from None
+        return case.task.environment
+
+    def _repository_files(self, asked: bool | None) -> Tree:
+        """Return the repository's files if the author is to write cases on them. `asked` is the option."""
+        is_wanted = own_code.belongs_to_the_project(self._subject) if asked is None else asked
+        if not is_wanted or not (asked or self.assignment.agent_has_tools):
+            return Tree()
+        try:
+            return own_code.files_for_author(self._request.repo, self._subject, self._request.settings.base)
+        except UserError as error:
+            if asked:
+                raise
+            self._request.reporter.warn(f"No case can use the repository as its workspace: {error}")
+            return Tree()
+
+    def _check(self, vetter: Vetter, batch: Drafts) -> list[FaultyDraft]:
+        """Check one round of drafts. The vetter keeps the sound ones, and the others are returned."""
+        faulty, to_vet = list(batch.faulty), []
+        for draft in batch.to_check:
+            turns = _turns_of(draft) if draft.source is CaseSource.CONVERTED else ()
+            if names.fold_case(draft.name) in _RESERVED_NAMES:
+                faulty.append(FaultyDraft(draft, _RESERVED_NAME))
+            elif not all(map(self.assignment.evals.has_prompt, turns)):
+                faulty.append(FaultyDraft(draft, _CHANGED_PROMPT))
+            else:
+                to_vet.append(
+                    own_code.with_pinned_commit(draft, self._request.repo, self._request.settings.base)
+                )
+        return faulty + [FaultyDraft(each.draft, each.reason) for each in vetter.check(to_vet)]
+
+    def _drop_surplus(self, vetter: Vetter) -> list[FaultyDraft]:
+        """Take the drafts that are too many to pilot from the vetter, and return them."""
+        limit = max(2 * self.assignment.drafts_per_source, _MIN_PILOTED_PER_SOURCE)
+        counts: Counter[CaseSource] = Counter()
+        surplus = []
+        for each in list(vetter.sound):
+            counts[each.draft.source] += 1
+            if counts[each.draft.source] > limit and each.draft.source is not CaseSource.CONVERTED:
+                vetter.sound.remove(each)
+                surplus.append(FaultyDraft(each.draft, _TOO_MANY))
+        return surplus
+
+    def _not_converted(self, kept: Sequence[KeptCase], faulty: Sequence[FaultyDraft]) -> list[DroppedDraft]:
+        """Return an entry for each recognised eval that no case and no dropped draft stands for."""
+        converted = [each.draft for each in faulty if each.draft.source is CaseSource.CONVERTED]
+        prompts = [
+            *self.assignment.existing_prompts,
+            *(turn for each in converted for turn in _turns_of(each)),
+        ]
+        prompts += [turn for each in kept for turn in each.case.task.turns]
+        return [
+            DroppedDraft(
+                name=found.name or text.excerpt(found.prompt, 30),
+                reason=_NOT_CONVERTED.format(file=found.file),
+                source=CaseSource.CONVERTED.value,
+            )
+            for found in self.assignment.evals.without_case(prompts)
+            if found.name not in {draft.name for draft in converted}
+        ]
+
+    def _save(self, selection: Selection, drafter: Drafter) -> SkillReport:
+        """Save the kept cases, the Dockerfile that they were tried with, and the new trigger queries."""
+        folder = self._folder
+        shared = self._shared_files.get(DOCKERFILE) if selection.kept else None
+        dockerfile = folder.add_file(DOCKERFILE, shared.data) if shared else None
+        kept = tuple(_saved(each, folder.add_case(each.name, each.files)) for each in selection.kept)
+        prompts = [*self.assignment.existing_prompts, *(each.case.task.turns[0] for each in selection.kept)]
+        queries = trigger_set.select_new(drafter.triggers, [*self._known_queries, *prompts])
+        return SkillReport(
+            skill=self._subject.name,
+            path=self._subject.path,
+            kept=kept,
+            triggers=len(queries),
+            triggers_file=folder.add_file(trigger_set.FILE, trigger_set.to_json(queries))
+            if queries
+            else None,
+            dockerfile=dockerfile,
+            unexercised_sections=selection.unexercised,
+        )
+
+
+def _turns_of(draft: CaseDraft) -> tuple[str, ...]:
+    """Return what the user says in a draft, or nothing if it cannot be read. The checks report why."""
+    main = drafts.case_file(draft.files)
+    try:
+        return sections.parse(text.decode(main.data, main.path), main.path).turns if main else ()
+    except UserError:
+        return ()
+
+
+def _dropped(faulty: FaultyDraft) -> DroppedDraft:
+    """Return the report's entry for a draft that is not kept."""
+    return DroppedDraft(name=faulty.draft.name, reason=faulty.reason, source=faulty.draft.source.value)
+
+
+def _saved(kept: KeptCase, path: str) -> SavedCase:
+    """Return the report's entry for a case that was saved in the folder `path`."""
+    grading, provenance = kept.case.grading, kept.provenance
+    graders = {"verifier": grading.has_verifier, "rubric": bool(grading.rubric)}
+    return SavedCase(
+        name=path.rpartition("/")[2],
+        source=str(provenance.source),
+        path=path,
+        graded_by=tuple(name for name, is_used in graders.items() if is_used),
+        kept_as=provenance.kept_as,
+        overdoing=provenance.overdoing,
+        pilot_passed=kept.pilot.passed if kept.pilot else None,
+        pilot_failed=kept.pilot.failed if kept.pilot else None,
+    )

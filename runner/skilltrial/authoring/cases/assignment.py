@@ -1,0 +1,115 @@
+"""What an author is asked to draft for one subject, and the interface of the two ways of asking."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from skilltrial.authoring.cases.unread_evals import FoundEval, UnreadEvals
+from skilltrial.case import Environment, SubjectFiles
+from skilltrial.engine.author.jobs import AuthorResult, Job
+from skilltrial.engine.author.runner import Author
+from skilltrial.errors import RunStopped
+from skilltrial.sources.cases.drafts import CaseDraft
+from skilltrial.sources.formats.protocol import TriggerQuery
+from skilltrial.sources.subjects import Subject, pieces
+from skilltrial.tree import Tree
+from skilltrial_core.records.provenance import CaseSource
+
+SOURCES = (CaseSource.DESCRIPTION, CaseSource.BODY)
+
+# Some drafts are faulty and some always pass without the skill, so more are drafted than are kept.
+_DRAFTS_PER_KEPT_CASE = 1.5
+
+
+@frozen(kw_only=True)
+class Assignment:
+    """Everything that the author's instructions are made from."""
+
+    subject: Subject
+    files: SubjectFiles
+    wanted: int  # how many cases are to be kept
+    existing_prompts: tuple[str, ...] = ()
+    other_skills: tuple[Subject, ...] = ()  # the skills that near misses come from
+    evals: UnreadEvals = UnreadEvals()
+    environment: Environment = Environment()  # the image that the cases share
+    repository: Tree = Tree()  # what a case with `repository` gets, if such cases are offered
+    agent_has_tools: bool = True  # whether the agent under test can read and write files
+    attempt: str = ""  # It changes after each finished `init`, so that the next one gets new drafts.
+
+    @property
+    def drafts_per_source(self) -> int:
+        """Return how many drafts each of the two sources is asked for."""
+        return math.ceil(self.wanted * _DRAFTS_PER_KEPT_CASE / len(SOURCES))
+
+    @property
+    def overdoing_drafts(self) -> int:
+        """Return how many of the drafts from the body should be cases in which overdoing it would hurt."""
+        return math.ceil(self.drafts_per_source / 4) if self.drafts_per_source > 1 else 0
+
+    @property
+    def wants_triggers(self) -> bool:
+        """Return whether an agent decides when to load the subject, which is what a trigger set tests."""
+        return self.files.kind.is_invoked
+
+    @property
+    def sections(self) -> list[str]:
+        """Return the names of the sections of the subject's main file."""
+        return [part.text for part in pieces.split_into_parts(self.files) if part.start is not None]
+
+    @property
+    def unconverted(self) -> list[FoundEval]:
+        """Return the unread evals that could be recognised and that have no case yet."""
+        return self.evals.without_case(self.existing_prompts)
+
+    @property
+    def wants_conversion(self) -> bool:
+        """Return whether there are unread evals that may have no case yet."""
+        return bool(self.unconverted if self.evals.found else self.evals.paths)
+
+
+@frozen
+class FaultyDraft:
+    """A draft that cannot be kept as it is, and why."""
+
+    draft: CaseDraft
+    reason: str
+
+
+@frozen
+class Drafts:
+    """The drafts of one round: those to check, and those that are already known to be faulty."""
+
+    to_check: tuple[CaseDraft, ...] = ()
+    faulty: tuple[FaultyDraft, ...] = ()
+
+
+class Drafter(ABC):
+    """Asks an author for one subject's drafts. Call `draft` and then `repair`, once each."""
+
+    def __init__(self, author: Author, assignment: Assignment) -> None:
+        self.author = author
+        self.assignment = assignment
+        self.triggers: list[TriggerQuery] = []
+        self.failures: list[str] = []  # a sentence for each source whose author ended in an error
+        self.warnings: list[str] = []
+
+    @abstractmethod
+    def job_counts(self) -> tuple[int, int]:
+        """Return the fewest and the most jobs that `draft` and `repair` run together."""
+
+    @abstractmethod
+    def draft(self) -> Drafts:
+        """Return the first drafts of every source, and fill `triggers`."""
+
+    @abstractmethod
+    def repair(self, faulty: Sequence[FaultyDraft]) -> Drafts:
+        """Return these drafts to their authors with the reasons. One that is not changed stays faulty."""
+
+    def _run(self, jobs: Sequence[Job]) -> list[AuthorResult]:
+        """Run jobs and return their results. Raise `RunStopped` if one of them was stopped."""
+        results, stopped = self.author.run(jobs)
+        if None in results:
+            raise RunStopped(stopped)
+        return [result for result in results if result]

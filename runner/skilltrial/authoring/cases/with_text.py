@@ -1,0 +1,199 @@
+"""Draft cases with a model that has no usable tools, by asking it for each part of a case as text."""
+
+from collections.abc import Sequence
+from itertools import chain, count
+
+from attrs import define, evolve
+
+from skilltrial.authoring.cases import text_cases, text_prompts, trigger_set
+from skilltrial.authoring.cases.assignment import SOURCES, Assignment, Drafter, Drafts, FaultyDraft
+from skilltrial.engine.author.jobs import AuthorResult, Job, TextJob
+from skilltrial.engine.author.runner import Author
+from skilltrial.errors import UserError
+from skilltrial.sources.cases.drafts import CaseDraft
+from skilltrial.sources.formats.case_md import sections
+from skilltrial.sources.formats.protocol import TriggerQuery
+from skilltrial.sources.formats.table import OWN_FILE
+from skilltrial.sources.parsing import names
+from skilltrial.text import one_line
+from skilltrial_core.records.provenance import CaseSource
+
+_ANSWER_SAMPLES = 2  # An exact answer is required only if the model gives it this many times out of as many.
+_MAX_JOBS_PER_DRAFT = 2 + _ANSWER_SAMPLES  # the prompt, the answers and the rubric
+
+_NO_PROMPT = "The author's reply had no whole message of a user. Write one short message."
+_NO_RUBRIC = "The author wrote no usable rubric for it. Write a clearer task."
+_OTHER_SECTIONS = "Its prompt would be read as other sections of case.md. Write it without headings."
+_INVENTED = "Its answer needs {identifier}, which the prompt does not give. Give every name and number."
+_NEEDS_TOOLS = "It has input files or further turns. Convert it with an author that has tools."
+
+
+@define
+class _TextCase:
+    """The parts of one case, which are filled in as the model's replies arrive."""
+
+    source: CaseSource
+    number: int = 0
+    section: str | None = None
+    overdoing: bool = False
+    name: str = ""
+    prompt: str = ""
+    answer: str | None = None
+    rubric: Sequence[str] = ()
+    fault: str | None = None
+
+
+class TextDrafter(Drafter):
+    """Asks for each case's prompt, and then for an exact answer or else a rubric."""
+
+    def __init__(self, author: Author, assignment: Assignment) -> None:
+        super().__init__(author, assignment)
+        self._cases: dict[str, _TextCase] = {}  # by name
+
+    def job_counts(self) -> tuple[int, int]:
+        """Return the number of calls if every draft is quick and sound, and if every one is repaired."""
+        drafts = len(SOURCES) * self.assignment.drafts_per_source
+        others = len(text_prompts.trigger_jobs(self.assignment)) + len(self.assignment.unconverted)
+        return others + 2 * drafts, others + 2 * _MAX_JOBS_PER_DRAFT * drafts
+
+    def draft(self) -> Drafts:
+        """Convert the unread evals, and write the cases of both sources and the trigger set."""
+        converted, cases = self._convert(), self._plan()
+        self._write(cases, [self._first_job(case) for case in cases])
+        trigger_jobs = text_prompts.trigger_jobs(self.assignment)
+        for (_, label), result in zip(trigger_jobs, self._run([job for job, _ in trigger_jobs]), strict=True):
+            self.triggers += [TriggerQuery(query, label) for query in text_prompts.read_list(result)]
+        return self._drafts([*converted, *cases])
+
+    def repair(self, faulty: Sequence[FaultyDraft]) -> Drafts:
+        """Ask for a new prompt for each faulty draft. A converted one stays faulty."""
+        converted = [each for each in faulty if each.draft.source is CaseSource.CONVERTED]
+        returned = [(self._cases[each.draft.name], each.reason) for each in faulty if each not in converted]
+        jobs = [
+            text_prompts.rewrite_job(self.assignment, case.source, case.number, case.prompt, reason)
+            for case, reason in returned
+        ]
+        # The new prompt is written for no section, and need not be one on which overdoing would hurt.
+        cases = [_TextCase(case.source, case.number) for case, _ in returned]
+        self._write(cases, jobs)
+        drafts = self._drafts(cases)
+        return evolve(drafts, faulty=(*converted, *drafts.faulty))
+
+    def _run(self, jobs: Sequence[Job]) -> list[AuthorResult]:
+        """Run the calls, and record the first one that fails."""
+        results = super()._run(jobs)
+        if not self.failures and (error := next((each.error for each in results if each.error), None)):
+            self.failures.append(f"A call of the author's model failed: {one_line(error)}")
+        return results
+
+    def _plan(self) -> list[_TextCase]:
+        """Return the cases to write. Those from the body are spread evenly over its sections."""
+        total, headings = self.assignment.drafts_per_source, self.assignment.sections
+        ordinary = total - self.assignment.overdoing_drafts
+        cases = [_TextCase(CaseSource.DESCRIPTION, number) for number in range(total)]
+        for index in range(total):
+            case = _TextCase(CaseSource.BODY, total + index, overdoing=index >= ordinary)
+            if headings and not case.overdoing:
+                case.section = headings[index * len(headings) // ordinary]
+            cases.append(case)
+        return cases
+
+    def _first_job(self, case: _TextCase) -> TextJob:
+        """Return the job that asks for a case's prompt."""
+        if case.overdoing:
+            return text_prompts.overdoing_job(self.assignment, case.number)
+        return text_prompts.request_job(self.assignment, case.source, case.number, case.section)
+
+    def _write(self, cases: Sequence[_TextCase], prompt_jobs: Sequence[TextJob]) -> None:
+        """Fill in each case's prompt from its job, and then what decides the case."""
+        topic = f"{self.assignment.subject.name} {trigger_set.description_of(self.assignment.subject)}"
+        for case, result in zip(cases, self._run(prompt_jobs), strict=True):
+            case.prompt = text_prompts.read_request(result) or ""
+            case.fault = None if case.prompt else _NO_PROMPT
+            self._name(case, text_cases.case_name(case.prompt, topic))
+        # An author that has not seen the body could only guess at an exact answer.
+        self._add_answers([case for case in cases if case.source is CaseSource.BODY and not case.fault])
+        undecided = [case for case in cases if not (case.fault or case.answer)]
+        jobs = [
+            text_prompts.rubric_job(
+                self.assignment, case.source, case.name, case.prompt, overdoing=case.overdoing
+            )
+            for case in undecided
+        ]
+        self._add_rubrics(undecided, jobs)
+
+    def _add_answers(self, cases: Sequence[_TextCase]) -> None:
+        """Give an exact answer to each case for which the model, with the whole subject, keeps giving one."""
+        for case in (case for case in cases if not case.overdoing):
+            samples = range(1, _ANSWER_SAMPLES + 1)
+            results = self._run(
+                [text_prompts.answer_job(self.assignment, case.name, case.prompt, n) for n in samples]
+            )
+            case.answer = text_cases.exact_answer(["" if each.problem else each.reply for each in results])
+            if invented := text_cases.invented_identifiers(case.answer or "", case.prompt):
+                case.fault = _INVENTED.format(identifier=invented[0])
+
+    def _add_rubrics(self, cases: Sequence[_TextCase], jobs: Sequence[TextJob]) -> None:
+        """Fill in each case's rubric from its job."""
+        for case, result in zip(cases, self._run(jobs), strict=True):
+            case.rubric = text_cases.usable_rubric(text_prompts.read_list(result))
+            case.fault = None if case.rubric else _NO_RUBRIC
+
+    def _convert(self) -> list[_TextCase]:
+        """Return a case for each recognised eval. Its prompt is copied, and the model writes the rubric."""
+        assignment = self.assignment
+        if assignment.wants_conversion and not assignment.unconverted:
+            self.warnings.append(
+                f"No prompt was recognised in {assignment.evals.paths[0]}. "
+                "Convert it with an author that has tools."
+            )
+        cases, jobs = [], []
+        for found in assignment.unconverted:
+            case = _TextCase(CaseSource.CONVERTED, prompt=found.prompt)
+            self._name(
+                case, names.safe_filename(found.name.strip("_"), text_cases.case_name(found.prompt, ""))
+            )
+            cases.append(case)
+            if found.needs_inputs:
+                case.fault = _NEEDS_TOOLS
+            else:
+                jobs.append(
+                    text_prompts.conversion_job(assignment, case.name, found.prompt, found.expectations)
+                )
+        self._add_rubrics([case for case in cases if not case.fault], jobs)
+        return cases
+
+    def _name(self, case: _TextCase, stem: str) -> None:
+        """Give a case a name that no earlier draft has."""
+        options = chain([stem], (f"{stem}-{number}" for number in count(2)))
+        case.name = next(option for option in options if option not in self._cases)
+        self._cases[case.name] = case
+
+    def _drafts(self, cases: Sequence[_TextCase]) -> Drafts:
+        """Turn the cases into folders."""
+        to_check, faulty = [], []
+        for case in cases:
+            files = text_cases.case_files(
+                case.prompt,
+                answer=case.answer,
+                rubric=case.rubric,
+                section=case.section,
+                overdoing=case.overdoing,
+            )
+            draft = CaseDraft(case.name, files, case.source, self.author.name)
+            if fault := case.fault or _misreading(case, files.by_path[OWN_FILE].data.decode()):
+                faulty.append(FaultyDraft(draft, fault))
+            else:
+                to_check.append(draft)
+        return Drafts(tuple(to_check), tuple(faulty))
+
+
+def _misreading(case: _TextCase, source: str) -> str | None:
+    """Return a reason if a `case.md` is not read as just the case's prompt and rubric."""
+    try:
+        parsed = sections.parse(source, OWN_FILE)
+    except UserError:
+        return _OTHER_SECTIONS
+    has_others = parsed.hard_assertion or parsed.user or parsed.expected
+    is_same = [turn.split() for turn in parsed.turns] == [case.prompt.split()]
+    return None if is_same and not has_others else _OTHER_SECTIONS
