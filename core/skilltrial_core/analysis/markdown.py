@@ -1,4 +1,4 @@
-"""Find the fenced code blocks and the headings of a Markdown text, with markdown-it.
+"""Find the fenced code blocks, the headings and the list items of a Markdown text, with markdown-it.
 
 Line indexes count from 0. The library is imported on first use, because most commands never need it.
 """
@@ -73,15 +73,33 @@ def unwrap_code_block(source: str) -> str:
 
 def headings(source: str) -> list[Heading]:
     """Return the headings of a text, except those inside a list or a quote."""
+    return [
+        Heading(opening.map[0], opening.map[1], title.content.replace("\n", " "))
+        for opening, title in pairwise(_block_parser().parse(source))
+        if opening.type == "heading_open" and opening.level == 0 and opening.map
+    ]
+
+
+def list_items(source: str) -> list[range]:
+    """Return the lines of each top-level list item, with what is nested in it and no blank line after it."""
+    lines = _LINE_END.split(source)
+    items = []
+    for token in _block_parser().parse(source):
+        if token.type == "list_item_open" and token.level == 1 and token.map:
+            start, end = token.map
+            while not lines[end - 1].strip():
+                end -= 1
+            items.append(range(start, end))
+    return items
+
+
+@functools.cache
+def _block_parser() -> "MarkdownIt":
+    """Return a parser of a text's blocks, which leaves the text in them as it is."""
     from markdown_it import MarkdownIt
 
     # HTML is off because skills put tags such as <rules> around sections, which would hide their headings.
-    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference"])
-    return [
-        Heading(opening.map[0], opening.map[1], title.content.replace("\n", " "))
-        for opening, title in pairwise(parser.parse(source))
-        if opening.type == "heading_open" and opening.level == 0 and opening.map
-    ]
+    return MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference"])
 
 
 @functools.cache

@@ -190,7 +190,8 @@ class PartResult:
     length, at four bytes per token, and `trial_tokens` is how many more tokens a trial used with it. Of
     `opened_of` trials of the whole skill, `opened` had a tool call that named the file. `could_hide` is an
     upper bound on the net share of pairs that cutting the part may still lose. `could_hide_in_a_case` is
-    the same bound for a single case.
+    the same bound for a single case. `request_tokens` is set for a part of an instruction file. It estimates
+    what the part and the files that it imports add to every request.
     """
 
     name: str
@@ -201,6 +202,7 @@ class PartResult:
     cases: tuple[str, ...] = ()
     tokens: Count | None
     trial_tokens: float | None = None
+    request_tokens: Count | None = None
     opened: Count | None = None
     opened_of: Count | None = None
     could_hide: float | None = None

@@ -420,17 +420,6 @@ def _summarize_blame(result: BlameResult) -> AnswerSummary:
 
 # ablate
 
-_PART_HEADINGS = (
-    "part",
-    "finding",
-    TALLY_HEADING,
-    "fresh trials",
-    "size in tokens",
-    "extra tokens per trial",
-    "opened in",
-    "possible loss",
-    "patch",
-)
 _WHY_KEPT = {
     KeptBecause.NOT_OWN: "Kept, because the patch changes only the {noun}'s own regular files: {parts}.",
     KeptBecause.CASES_INSENSITIVE: (
@@ -454,24 +443,28 @@ def _why_kept(part: PartResult) -> KeptBecause | None:
     return part.kept_because or KeptBecause.DID_NOT_HOLD
 
 
-def _part_row(part: PartResult) -> list[str]:
-    """Return the cells of one part of the skill in the `ablate` table."""
+def _part_row(part: PartResult) -> dict[str, str]:
+    """Return the cells of one part in the `ablate` table, by their headings."""
     possible_loss = ""
     if part.could_hide is not None:
         possible_loss = (
             f"{formatting.percent(part.could_hide)} ({formatting.percent(part.could_hide_in_a_case)})"
         )
-    return [
-        part.name,
-        part.finding,
-        short_tally(part.tally),
-        _describe_fresh_trials(part.test),
-        "" if part.tokens is None else formatting.count(part.tokens),
-        "" if part.trial_tokens is None else f"{part.trial_tokens:+z,.0f}",
-        "" if part.opened is None else f"{part.opened} of {part.opened_of}",
-        possible_loss,
-        "cut" if part.cut else "kept",
-    ]
+    size = {"size in tokens": "" if part.tokens is None else formatting.count(part.tokens)}
+    opened = {"opened in": "" if part.opened is None else f"{part.opened} of {part.opened_of}"}
+    if part.request_tokens is not None:
+        size, opened = {"tokens in every request": formatting.count(part.request_tokens)}, {}
+    return {
+        "part": part.name,
+        "finding": part.finding,
+        TALLY_HEADING: short_tally(part.tally),
+        "fresh trials": _describe_fresh_trials(part.test),
+        **size,
+        "extra tokens per trial": "" if part.trial_tokens is None else f"{part.trial_tokens:+z,.0f}",
+        **opened,
+        "possible loss": possible_loss,
+        "patch": "cut" if part.cut else "kept",
+    }
 
 
 def _ablation_answer(parts: Sequence[PartResult]) -> str:
@@ -483,7 +476,9 @@ def _ablation_answer(parts: Sequence[PartResult]) -> str:
     if not sentences:
         sentences.append("No part was shown to be needed.")
     if cut := [part for part in parts if part.cut]:
-        tokens = plural(sum(part.tokens or 0 for part in cut), "token")
+        tokens = plural(sum(part.request_tokens or part.tokens or 0 for part in cut), "token")
+        if any(part.request_tokens is not None for part in cut):
+            tokens += " in every request"
         sentences.append(f"The patch cuts {len(cut)} of {plural(len(parts), 'part')}, about {tokens}.")
     else:
         sentences.append("No part can be cut safely.")
@@ -500,6 +495,11 @@ def _ablation_notes(result: AblateResult) -> list[str]:
             notes.append(note.format(noun=noun, parts=join_names(kept)))
     if any(part.finding is PartFinding.NO_SIGNAL for part in parts):
         notes.append("`no-signal` means that the trials could not have shown whether the part matters.")
+    if any(part.request_tokens is not None for part in parts):
+        notes.append(
+            "The tokens in every request are estimated at four bytes each, and include the files that a part "
+            "imports. The extra tokens per trial are measured."
+        )
     if any(part.could_hide is not None for part in parts):
         notes.append(
             f"The possible loss is the share of pairs that the {noun} may still lose without the part. The "
@@ -521,14 +521,15 @@ def _summarize_ablation(result: AblateResult) -> AnswerSummary:
     bars = [(part.name, part.tally) for part in result.parts]
     if result.shorter:
         bars.append((f"the shorter {noun} against the whole {noun}", result.shorter))
-    rows = [_part_row(part) for part in result.parts]
+    cells = [_part_row(part) for part in result.parts]
+    headings, rows = tuple(cells[0]) if cells else (), [list(row.values()) for row in cells]
     return AnswerSummary(
         question=f"Which parts does the {noun} need?",
         answer=_ablation_answer(result.parts),
         tone="neutral" if result.complete else "open",
         chart_title=f"Pairs of the whole {noun} against the {noun} without one part",
         bars=bars,
-        tables=[AnswerTable(f"The whole {noun} against the {noun} without each part", _PART_HEADINGS, rows)],
+        tables=[AnswerTable(f"The whole {noun} against the {noun} without each part", headings, rows)],
         notes=_ablation_notes(result),
         diffs=[AnswerDiff("The patch", result.patch)] if result.patch else [],
     )

@@ -52,6 +52,15 @@ def test_a_pull_request_is_compared_with_the_commit_that_it_was_merged_into(hub)
     assert (names(made), made.base, made.without_cases) == (["a"], base, ("bare",))
 
 
+def test_an_instruction_file_is_planned_if_it_has_cases_and_is_not_named_if_it_has_none(hub):
+    case = {"tests/api/AGENTS.md/one/case.md": "## Prompt\nDo it.\n\n## Rubric\n- Good.\n"}
+    hub.origin.write({"api/AGENTS.md": "Rules.\n@style.md\n", "api/style.md": "old"} | case).commit()
+    hub.branch().write({"api/style.md": "new", "CLAUDE.md": "Other rules.\n"}).commit()
+    hub.pull_request()
+    made = planned(hub)
+    assert (names(made), made.without_cases, made.unrun) == (["api/AGENTS.md"], (), ())
+
+
 def test_history_is_fetched_until_the_bases_own_edits_are_told_apart(hub):
     hub.branch().write(skill("a", "edited")).commit()
     hub.origin.git("switch", "-q", "main")

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 
 from skilltrial import transcripts
 from skilltrial.app.planning import planner
+from skilltrial.app.questions import loaded_parts
 from skilltrial.app.questions.rounds import RoundRunner, SavedAnswer, save_answer
 from skilltrial.app.request import CommandRequest
 from skilltrial.app.running import open_run_context
@@ -47,6 +48,9 @@ class _SplitSkill:
     all_parts: list[Piece]
     parts: list[Piece]  # the parts that are tested; a `CutParts` holds indexes into this list
     editable_paths: Collection[str]  # the files that a patch may change
+    request_bytes: Mapping[
+        Piece, int | None
+    ]  # what each part adds to every request, if the agent always sends it
 
     def without(self, cut: CutParts) -> Tree:
         """Return the skill's files with these parts removed."""
@@ -101,7 +105,9 @@ def ablate(request: CommandRequest, name: str, part_names: Sequence[str] = ()) -
     experiment = planner.plan_against_none(repo, skill, all_skills, request.settings)
     files, cases = experiment.skill_versions[0], experiment.selection.planned_cases
     all_parts, editable_paths = pieces.split_into_parts(files), skill.editable_files(repo, files.tree)
-    split = _SplitSkill(files, all_parts, _choose_parts(all_parts, part_names, skill), editable_paths)
+    request_bytes = loaded_parts.measure(files, all_parts, experiment.cases, request.settings)
+    chosen = _choose_parts(list(request_bytes), part_names, skill)
+    split = _SplitSkill(files, all_parts, chosen, editable_paths, request_bytes)
 
     # The first round compares the whole skill with each version that has one part cut.
     shorter_arms = [split.arm(frozenset([index])) for index in range(len(split.parts))]
@@ -170,7 +176,8 @@ def _choose_parts(parts: list[Piece], wanted: Sequence[str], skill: Subject) -> 
     else:
         chosen = [part for part in parts if not skill.is_unrelated_file(part.path)]
     if not chosen:
-        raise UserError(f"{skill.path} has nothing but its front matter, so there is nothing to cut.")
+        content = "nothing but its front matter" if skill.document.meta else "no text that the agent reads"
+        raise UserError(f"{skill.path} has {content}, so there is nothing to cut.")
     return chosen
 
 
@@ -219,6 +226,9 @@ def _part_result(
     entry = split.files.tree.get(piece.path)
     tokens = math.ceil(part.size / _BYTES_PER_TOKEN) if entry and is_text(entry.data) else None
 
+    request_bytes = split.request_bytes[piece]
+    request_tokens = None if request_bytes is None else math.ceil(request_bytes / _BYTES_PER_TOKEN)
+
     with_part, without_part = tokens_by_arm[NEW], tokens_by_arm[part.comparison.baseline]
     extra_tokens = None if with_part is None or without_part is None else round(with_part - without_part, 1)
 
@@ -245,6 +255,7 @@ def _part_result(
         cases=tuple(assessment.cases),
         tokens=tokens,
         trial_tokens=extra_tokens,
+        request_tokens=request_tokens,
         opened=opened,
         opened_of=trial_count,
         could_hide=could_hide,

@@ -103,9 +103,10 @@ def _arm_with_hunks(experiment: Experiment, hunks: Sequence[Piece], applied: App
     numbers = " ".join(str(index + 1) for index in sorted(applied))
     name = f"hunk {numbers}" if len(applied) == 1 else f"hunks {numbers}"
     with_right_companions = previous if _COMPANIONS_HUNK in reverted else new
-    return evolve(
-        with_right_companions, name=name, skill=evolve(files, tree=tree), project_files=project_files
-    )
+    # An edit may move an instruction file's text to another file, which a reverted hunk then removes.
+    main_file = files.main_file if tree.get(files.main_file) else experiment.skill_versions[1].main_file
+    version = evolve(files, tree=tree, main_file=main_file)
+    return evolve(with_right_companions, name=name, skill=version, project_files=project_files)
 
 
 def _project_files_without(experiment: Experiment, reverted: Sequence[Piece]) -> dict[str, ProjectFiles]:

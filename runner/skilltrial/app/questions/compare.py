@@ -145,7 +145,7 @@ def _comparison(rule: Rule, subject: str, baseline: str) -> Comparison:
 
 
 def _load_draft(request: CommandRequest, skill: Subject, current: SubjectFiles, draft: str) -> SubjectFiles:
-    """Load the draft that --draft names, which is a folder or a git ref.
+    """Load the draft that --draft names, which is a folder, a file or a git ref.
 
     If the name could be either, a folder that holds a skill wins. The draft is installed under the skill's
     own name.
@@ -156,7 +156,7 @@ def _load_draft(request: CommandRequest, skill: Subject, current: SubjectFiles, 
     except UserError:
         commit = None
     if commit is None or skill.is_draft(folder):
-        if not folder.is_dir():
+        if not folder.is_dir() and not skill.is_draft(folder):
             raise UserError(
                 f"--draft {draft}: there is no such folder, and this clone has no such commit. "
                 "Check the name, or fetch the commit."

@@ -1,6 +1,7 @@
 """Split an edit into hunks for `blame`, and a subject into parts for `ablate`. Both are called pieces."""
 
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -10,15 +11,21 @@ from attrs import evolve, frozen
 from skilltrial import limits
 from skilltrial.case import SubjectFiles
 from skilltrial.masking import SecretMask, is_secret_file
+from skilltrial.sources.files.conventions import is_instruction_file
 from skilltrial.sources.git import linediff, plumbing
 from skilltrial.sources.parsing import frontmatter
 from skilltrial.sources.subjects import versions
+from skilltrial.sources.subjects.imports import imports_of, is_import_line
 from skilltrial.text import is_text, is_utf8_text
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.analysis import markdown
 from skilltrial_core.analysis.markdown import Heading
 
 _CONTEXT_LINES = 2
+_OPENING = "(opening)"  # The name of the text above the first heading.
+_MAX_SECTIONS_TO_SPLIT = 3  # In an instruction file with more sections, a list item is not a part of its own.
+_MAX_ITEM_NAME_LENGTH = 60
+_LIST_MARKER = re.compile(r"\A\s*(?:[-*+]|\d+[.)])")
 _LICENCE_FILE = re.compile(r"(licen[cs]e|notice|copying)(\.\w+)?", re.IGNORECASE)
 
 
@@ -116,31 +123,126 @@ def _with_prefix(prefix: str, lines: Sequence[bytes]) -> str:
 
 
 def split_into_parts(subject: SubjectFiles) -> list[Piece]:
-    """Return a part for each section of the main file, and then one for each other file.
+    """Return the parts of a subject. Where two have the same name, the line number is added to it."""
+    parts = _parts_of_skill(subject) if subject.kind.is_invoked else _parts_of_instruction_file(subject)
+    name_counts = Counter(part.text for part in parts)
+    return [
+        evolve(part, text=f"{part.text} (line {part.start + 1})")
+        if name_counts[part.text] > 1 and part.start is not None
+        else part
+        for part in parts
+    ]
 
-    The front matter, licences and files that are named like secrets are not parts. If a section has the
-    same name as another part, its line number is added to its name.
+
+def _parts_of_skill(skill: SubjectFiles) -> list[Piece]:
+    """Return a part for each section of SKILL.md, and then one for each other file.
+
+    The front matter, licences and files that are named like secrets are not parts.
     """
-    lines = subject.main_entry.data.splitlines(keepends=True) if subject.main_entry else []
-    body_start = _body_start(lines)
-    headings = {body_start: Heading(body_start, body_start, "(opening)")} | _headings_by_line(lines)
+    lines = skill.main_entry.data.splitlines(keepends=True) if skill.main_entry else []
     sections = [
-        Piece(subject.main_file, start, end, text=headings[start].text)
-        for start, end in pairwise([*sorted(headings), len(lines)])
-        if b"".join(
-            lines[headings[start].end : end]
-        ).strip()  # A heading with no text below it is not a part.
+        Piece(skill.main_file, heading.start, end, text=heading.text) for heading, end in _sections(lines)
     ]
     files = [
         Piece(entry.path, text=entry.path)
-        for entry in subject.supporting_files.entries
+        for entry in skill.supporting_files.entries
         if not _LICENCE_FILE.fullmatch(entry.path) and not is_secret_file(entry.path)
     ]
-    name_counts = Counter(part.text for part in (*sections, *files))
-    for index, section in enumerate(sections):
-        if name_counts[section.text] > 1:
-            sections[index] = evolve(section, text=f"{section.text} (line {(section.start or 0) + 1})")
     return [*sections, *files]
+
+
+def _sections(lines: Sequence[bytes]) -> list[tuple[Heading, int]]:
+    """Return each heading that has text below it, with the index of the first line after that text."""
+    body_start = _body_start(lines)
+    headings = {body_start: Heading(body_start, body_start, _OPENING)} | _headings_by_line(lines)
+    return [
+        (headings[start], end)
+        for start, end in pairwise([*sorted(headings), len(lines)])
+        if b"".join(lines[headings[start].end : end]).strip()
+    ]
+
+
+def _parts_of_instruction_file(subject: SubjectFiles) -> list[Piece]:
+    """Return the parts of the main file, and then those of each other name that has text of its own.
+
+    An imported file is cut by cutting the line that imports it, because people may read that file too.
+    """
+    names = {subject.main_file, *filter(is_instruction_file, subject.tree.by_path)}
+    parts = []
+    for path in sorted(names, key=lambda path: (path != subject.main_file, path)):
+        entry = subject.tree.get(path)
+        if entry and entry.link is None:
+            prefix = "" if path == subject.main_file else f"{path}: "
+            parts += [
+                evolve(part, text=prefix + part.text) for part in _InstructionText(entry, names).parts()
+            ]
+    return parts
+
+
+class _InstructionText:
+    """Splits the text of one instruction file at its headings, its imports and its list items."""
+
+    def __init__(self, entry: Entry, names: Collection[str]) -> None:
+        """`names` are the instruction file's names. A line that imports one of them is in no part."""
+        self._path = entry.path
+        self._names = set(names)
+        lines = entry.data.splitlines(keepends=True)
+        self._source = _without_front_matter(lines)
+        self._lines = self._source.split("\n")
+        self._sections = _sections(lines)
+        self._items = markdown.list_items(self._source)
+
+    def parts(self) -> Iterator[Piece]:
+        """Yield the parts in the order of their lines."""
+        has_few_headings = len(self._sections) <= _MAX_SECTIONS_TO_SPLIT
+        blocks = {item: self._item_name(item) for item in self._items if has_few_headings}
+        blocks |= self._import_blocks()
+        for heading, end in self._sections:
+            inside = {block: name for block, name in blocks.items() if heading.end <= block.start < end}
+            parts = list(self._split_section(heading, end, inside))
+            is_one_item = (
+                len(parts) == len(inside) == 1 and range(parts[0].start or 0, parts[0].end) in self._items
+            )
+            if not inside or (is_one_item and heading.text != _OPENING):
+                parts = [Piece(self._path, heading.start, end, text=heading.text)]
+            yield from parts
+
+    def _split_section(self, heading: Heading, end: int, blocks: Mapping[range, str]) -> Iterator[Piece]:
+        """Yield a part for each block that has a name, and for each run of text between the blocks."""
+        position = heading.end
+        for block in [*sorted(blocks, key=lambda block: block.start), range(end, end)]:
+            between = [index for index in range(position, block.start) if self._lines[index].strip()]
+            only_introduces_block = len(between) == 1 and block and self._lines[between[0]].endswith(":")
+            if between and not only_introduces_block:
+                yield Piece(self._path, between[0], between[-1] + 1, text=heading.text)
+            if name := blocks.get(block):
+                yield Piece(self._path, block.start, block.stop, text=name)
+            position = block.stop
+
+    def _import_blocks(self) -> dict[range, str]:
+        """Map each line that is only an import to the imported path, and each that must stay to no name."""
+        imported = set(imports_of(self._source, self._path))
+        in_code = {
+            index for code in markdown.code_blocks(self._source) for index in range(code.start, code.end)
+        }
+        blocks = {}
+        for index, line in enumerate(self._lines):
+            paths = (
+                imported.intersection(imports_of(line.strip(), self._path)) if index not in in_code else set()
+            )
+            item = next((item for item in self._items if index in item), None) if paths else None
+            if paths & self._names:
+                blocks[item or range(index, index + 1)] = ""
+            elif paths and not item and is_import_line(line):
+                blocks[range(index, index + 1)] = paths.pop()
+        return blocks
+
+    def _item_name(self, item: range) -> str:
+        """Return the start of a list item's text."""
+        words = " ".join(_LIST_MARKER.sub("", " ".join(self._lines[item.start : item.stop])).split())
+        if len(words) <= _MAX_ITEM_NAME_LENGTH:
+            return words
+        return f"{textwrap.wrap(words, _MAX_ITEM_NAME_LENGTH)[0]}..."
 
 
 def _body_start(lines: Sequence[bytes]) -> int:
@@ -150,10 +252,13 @@ def _body_start(lines: Sequence[bytes]) -> int:
 
 def _headings_by_line(lines: Sequence[bytes]) -> dict[int, Heading]:
     """Return the headings below the front matter, by the index of their first line."""
+    return {heading.start: heading for heading in markdown.headings(_without_front_matter(lines))}
+
+
+def _without_front_matter(lines: Sequence[bytes]) -> str:
+    """Return a file's text with blank lines in place of its front matter, so that no line moves."""
     body_start = _body_start(lines)
-    # Blank lines stand in for the front matter, so that the line indexes stay those of the file.
-    source = "\n" * body_start + _with_prefix("", lines[body_start:])
-    return {heading.start: heading for heading in markdown.headings(source)}
+    return "\n" * body_start + _with_prefix("", lines[body_start:])
 
 
 def _decode_line(line: bytes) -> str:

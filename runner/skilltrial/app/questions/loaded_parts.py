@@ -1,0 +1,46 @@
+"""Work out which parts of a subject `ablate` can test with an agent, and what each adds to every request."""
+
+import os
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from skilltrial import agents
+from skilltrial.agents import instruction_loading, selection
+from skilltrial.case import Case, SubjectFiles
+from skilltrial.settings import Settings
+from skilltrial.sources.files.conventions import is_instruction_file
+from skilltrial.sources.subjects import pieces
+from skilltrial.sources.subjects.pieces import Piece
+from skilltrial.tree import Tree
+
+
+def measure(
+    files: SubjectFiles, parts: Sequence[Piece], cases: Sequence[Case], settings: Settings
+) -> dict[Piece, int | None]:
+    """Map each part that the agent can read to the bytes that it and its imports add to every request.
+
+    The size is None for a skill, which is sent only after it is invoked. A part of an instruction file that
+    this agent does not read is left out, because it would seem unneeded although another agent may need it.
+    """
+    if files.kind.is_invoked:
+        return dict.fromkeys(parts)
+    rules = agents.traits(selection.agent_name(settings, os.environ)).instructions
+    project_files = Tree(entry for case in cases for entry in case.task.project.files.entries)
+    importable = project_files.where(lambda entry: not is_instruction_file(entry.path))
+
+    def bytes_sent(tree: Tree) -> int:
+        loaded = instruction_loading.load(
+            evolve(files, tree=importable | tree), rules._replace(max_bytes=None)
+        )
+        return sum(len(file.text.encode()) for file in loaded.files)
+
+    lines_read = {
+        file.path: file.text.count("\n") + 1 for file in instruction_loading.load(files, rules).files
+    }
+    whole = bytes_sent(files.tree)
+    return {
+        part: whole - bytes_sent(pieces.remove_pieces(files.tree, [part]))
+        for part in parts
+        if (part.start or 0) < lines_read.get(part.path, 0)
+    }
