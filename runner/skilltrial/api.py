@@ -1,4 +1,4 @@
-"""The Python API: `skilltrial.run` and `skilltrial.evaluate`.
+"""The Python API: `skilltrial.run`, `skilltrial.evaluate` and `skilltrial.improve`.
 
 Every command loads this module, so each function imports what it needs only when it is called.
 """
@@ -16,26 +16,25 @@ if TYPE_CHECKING:
     from skilltrial.app.request import CommandRequest
     from skilltrial.engine.estimate import SkillPlan
     from skilltrial_core.analysis.evaluation import Evaluation
+    from skilltrial_core.records.improvement import ImproveResult
 
 StrPath = str | PathLike[str]
 
 
-class EvaluateOptions(TypedDict, total=False):
-    """The keyword options of `evaluate`. Each is a command-line option, with `_` in place of `-`."""
+class TrialOptions(TypedDict, total=False):
+    """The keyword options of every function. Each is a command-line option, with `_` in place of `-`."""
 
     agent: str | None
     agent_command: str | None
     agent_env: str | Sequence[str] | None
     model: str | None
     judge_model: str | None
-    case: str | Sequence[str] | None
     trials: int | None
     invoke: str | None
     jobs: int | None
     timeout: float | None
     sandbox: str | None
     image: str | None
-    gate: str | None
     budget: float | None
     price: Sequence[str] | None
     fresh: bool | None
@@ -48,6 +47,13 @@ class EvaluateOptions(TypedDict, total=False):
     allow_skill_commands: bool | None
 
 
+class EvaluateOptions(TrialOptions, total=False):
+    """The keyword options of `evaluate`."""
+
+    case: str | Sequence[str] | None
+    gate: str | None
+
+
 class AuthorOptions(TypedDict, total=False):
     """The keyword options that choose the author, for the functions that have one."""
 
@@ -55,6 +61,10 @@ class AuthorOptions(TypedDict, total=False):
     author_command: str | None
     author_agent: str | None
     author_timeout: float | None
+
+
+class ImproveOptions(TrialOptions, AuthorOptions, total=False):
+    """The keyword options of `improve`."""
 
 
 class RunOptions(EvaluateOptions, total=False):
@@ -169,6 +179,68 @@ def evaluate(
         request = _make_request("evaluate", repo, options, EvaluateOptions, dry_run=dry_run)
         outcome = command.evaluate(request, str(skill), str(suite), baselines, keys)
     return outcome.document if isinstance(outcome, command.SavedDocument) else outcome.skills[0]
+
+
+@overload
+def improve(
+    skill: StrPath,
+    *,
+    repo: StrPath | None = None,
+    rounds: int = 3,
+    drafts: int = 3,
+    target: str = "body",
+    apply: bool = False,
+    dry_run: Literal[False] = False,
+    **options: Unpack[ImproveOptions],
+) -> ImproveResult: ...
+
+
+@overload
+def improve(
+    skill: StrPath,
+    *,
+    repo: StrPath | None = None,
+    rounds: int = 3,
+    drafts: int = 3,
+    target: str = "body",
+    apply: bool = False,
+    dry_run: Literal[True],
+    **options: Unpack[ImproveOptions],
+) -> list[SkillPlan]: ...
+
+
+def improve(
+    skill: StrPath,
+    *,
+    repo: StrPath | None = None,
+    rounds: int = 3,
+    drafts: int = 3,
+    target: str = "body",
+    apply: bool = False,
+    dry_run: bool = False,
+    **options: Unpack[ImproveOptions],
+) -> ImproveResult | list[SkillPlan]:
+    """Search for a better version of a skill as `skilltrial improve` does, and print nothing.
+
+    Return the result, whose attributes are the keys of its JSON. With `dry_run`, return the plans of the
+    first look, the later rounds and the author instead. The errors are the same as those of `run`.
+    """
+    from skilltrial.app.improvement import command
+
+    for name, count in (("rounds", rounds), ("drafts", drafts)):
+        if type(count) is not int or count < 1:
+            raise ValueError(f"`{name}` must be a whole number of at least 1, but it is {count!r}.")
+    kind = next((kind for kind in command.TARGETS if kind == target), None)
+    if kind is None:
+        raise ValueError(f"`target` must be {' or '.join(command.TARGETS)}, but it is {target!r}.")
+    if not isinstance(apply, bool):
+        raise ValueError(f"`apply` must be True or False, but it is {apply!r}.")
+    with _as_builtin_errors():
+        request = _make_request("improve", repo, options, ImproveOptions, dry_run=dry_run)
+        outcome = command.improve(
+            request, str(skill), rounds=rounds, drafts=drafts, target_kind=kind, apply=apply
+        )
+    return outcome.document if isinstance(outcome, command.SavedImprovement) else list(outcome.skills)
 
 
 def _as_list(paths: StrPath | Sequence[StrPath]) -> list[StrPath]:

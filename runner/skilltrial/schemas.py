@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from skilltrial.app.commands.show import ShownTrial
+from skilltrial.app.improvement.claims import StoredSplit
 from skilltrial.app.workflow.job import JobStamp
 from skilltrial.app.workflow.plan import WorkflowPlan
 from skilltrial.authoring.report import InitEstimate, InitReport
@@ -27,6 +28,7 @@ DOCUMENTS = {
     "store-score": StoredScore,
     "store-view": StoredView,
     "store-author": StoredAuthorJob,
+    "store-split": StoredSplit,
     "dry-run": DryRun,
     "show": ShownTrial,
     "init": InitReport,

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from skilltrial import interrupts
-from skilltrial.cli import everyday, investigate, options, plumbing, publish
+from skilltrial.cli import everyday, improve, investigate, options, plumbing, publish
 from skilltrial.cli.help import SectionedGroup
 from skilltrial.console import terminal
 from skilltrial.errors import ExitCode, RunStopped, SandboxError, UserError
@@ -21,7 +21,7 @@ from skilltrial.version import __version__
 @click.group(
     cls=SectionedGroup,
     sections={
-        "Everyday commands": everyday.COMMANDS,
+        "Everyday commands": [*everyday.COMMANDS, improve.improve],
         "Investigate a result": investigate.COMMANDS,
         "Publish a result": publish.COMMANDS,
         "Plumbing, for scripts and CI": plumbing.COMMANDS,

@@ -1,0 +1,162 @@
+"""The default target of `improve`: it edits the text and the scripts, and measures them on the cases."""
+
+from collections.abc import Mapping, Sequence
+
+from attrs import evolve, frozen
+
+from skilltrial.app.improvement.evidence import TrainingCase
+from skilltrial.app.improvement.target import Edit, LookPlan
+from skilltrial.app.planning import part_edits, planner
+from skilltrial.app.request import CommandRequest
+from skilltrial.authoring import edit_prompts
+from skilltrial.case import SubjectFiles
+from skilltrial.checks import edits
+from skilltrial.engine.author.jobs import TextJob
+from skilltrial.engine.plan import Experiment
+from skilltrial.settings import Settings
+from skilltrial.sources.parsing import frontmatter
+from skilltrial.sources.subjects import Subject
+from skilltrial.tree import Tree
+from skilltrial_core.analysis import auto_invocation
+from skilltrial_core.analysis.questions.improvement import records
+from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult
+from skilltrial_core.records.bundle import (
+    EFFICACY,
+    NEW,
+    NONE,
+    PREVIOUS,
+    REGRESSION,
+    Bundle,
+    Comparison,
+    Invocation,
+)
+from skilltrial_core.records.improvement import DraftFate, DraftResult, ImproveTarget
+from skilltrial_core.records.loading import LoadCount
+
+
+@frozen
+class BodyTarget:
+    """The `Target` for everything in a subject but its front matter."""
+
+    experiment: Experiment
+    settings: Settings
+    kind: ImproveTarget = ImproveTarget.BODY
+
+    @classmethod
+    def create(
+        cls, request: CommandRequest, subject: Subject, all_subjects: Sequence[Subject]
+    ) -> "BodyTarget":
+        """Load the subject's cases, and return the target."""
+        experiment = planner.plan_against_none(request.repo, subject, all_subjects, request.settings)
+        return cls(experiment, request.settings)
+
+    @property
+    def _current(self) -> SubjectFiles:
+        return self.experiment.skill_versions[0]
+
+    def look_plans(self) -> list[LookPlan]:
+        """Plan `new` alone where no rubric decides, and against `none` where one does.
+
+        Only the judge reports an unmet rubric item, and it judges pairs. `run` stores the same pairs.
+        """
+        new, none = self.experiment.arm(NEW), self.experiment.arm(NONE)
+        judged = tuple(case.name for case in self.experiment.cases if case.grading.rubric)
+        others = tuple(case.name for case in self.experiment.cases if not case.grading.rubric)
+        plans = LookPlan((new, none), (EFFICACY,), judged), LookPlan((new,), (), others)
+        return [plan for plan in plans if plan.cases]
+
+    def trial_results(self, bundle: Bundle, arm: str) -> Mapping[str, Sequence[TrialResult]]:
+        """Return whether each trial of the arm failed a check or missed a rubric item."""
+        return records.trial_results(bundle, arm)
+
+    def pair_results(self, bundle: Bundle, comparison: Comparison) -> Mapping[str, Sequence[PairResult]]:
+        """Return the pairs of the comparison, decided as in `run`."""
+        return records.pair_results(bundle, comparison)
+
+    def notices(self, look: Mapping[str, Sequence[TrialResult]]) -> list[str]:
+        """Suggest work on the description if the agent was free to load the skill, and seldom did."""
+        runs = [trial.record.run for trials in look.values() for trial in trials if trial.record]
+        loaded = [run.evidence.reached for run in runs if run and run.evidence]
+        count = LoadCount(loaded=sum(loaded), trials=len(loaded))
+        if (
+            self.experiment.invocation is not Invocation.AUTO
+            or not loaded
+            or auto_invocation.usually_loads(count)
+        ):
+            return []
+        return [
+            f"The agent loaded the skill in only {auto_invocation.describe_count(count)}, and an edit of its "
+            "text helps only in those. Try `--target description` first."
+        ]
+
+    def instructions(self, number: int) -> str:
+        """Return the instructions for an author with tools."""
+        return edit_prompts.instructions(
+            noun=self._current.kind.noun,
+            name=self.experiment.skill,
+            main_file=self._current.main_file,
+            number=number,
+            max_lines=edits.MAX_LINES,
+        )
+
+    def text_job(
+        self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int
+    ) -> TextJob:
+        """Ask for a rule and examples, from one failed trial of each of a few cases."""
+        failures = [
+            edit_prompts.Failure(case.prompt, trial.answer, trial.problem)
+            for case in cases
+            for trial in [trial for trial in case.trials if trial.failed][:1]
+        ]
+        no_gain = DraftFate.DROPPED, DraftFate.NO_GAIN
+        tried = [draft.reason for draft in earlier if draft.fate in no_gain and draft.reason]
+        body = _split_main_file(parent)[1].decode()
+        return TextJob(
+            name="",
+            system=edit_prompts.TEXT_SYSTEM,
+            prompt=edit_prompts.text_prompt(body, failures, list(dict.fromkeys(tried)), number),
+            opening=edit_prompts.TEXT_OPENING,
+            max_tokens=edit_prompts.TEXT_MAX_TOKENS,
+        )
+
+    def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
+        """Ask for the same rule with other examples."""
+        return edit_prompts.text_return_prompt(reply, copied_lines)
+
+    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
+        """Add the reply to the end of the main file, with that file's line ends."""
+        addition = edit_prompts.parse_reply(reply)
+        if not addition.text:
+            return Edit(parent, addition.reason)
+        content = b"".join(_split_main_file(parent))
+        newline = b"\r\n" if b"\r\n" in content else b"\n"
+        added = f"\n\n{addition.text}\n".encode(errors="replace").replace(b"\n", newline)
+        return Edit(_with_main_file(parent, content.rstrip(b"\r\n") + added), addition.reason)
+
+    def restrict(self, draft: SubjectFiles) -> SubjectFiles:
+        """Restore the front matter, and reject any other edit that has no effect in a trial.
+
+        The front matter decides whether a skill loads, which a trial of a case does not measure.
+        """
+        draft = _with_main_file(draft, _split_main_file(self._current)[0] + _split_main_file(draft)[1])
+        new = self.experiment.arm(NEW)
+        arms = evolve(new, skill=draft), evolve(new, name=PREVIOUS)
+        experiment = evolve(self.experiment, arms=arms, comparisons=(REGRESSION,), edits=())
+        for edit in part_edits.add_part_edits(experiment, self.settings, tests_loading=False).edits:
+            if edit.reason:
+                raise edits.DraftRejected(f"it edits `{edit.part}`, which these trials cannot measure")
+        return draft
+
+
+def _split_main_file(files: SubjectFiles) -> tuple[bytes, bytes]:
+    """Return the bytes of the main file's front matter, with its two `---` lines, and those of its body."""
+    assert files.main_entry
+    data = files.main_entry.data
+    body_start = frontmatter.split(data.decode()).body_line - 1
+    lines = data.splitlines(keepends=True)
+    return b"".join(lines[:body_start]), b"".join(lines[body_start:])
+
+
+def _with_main_file(files: SubjectFiles, data: bytes) -> SubjectFiles:
+    assert files.main_entry
+    return evolve(files, tree=files.tree | Tree([evolve(files.main_entry, data=data)]))

@@ -1,0 +1,78 @@
+"""The interface that says what `improve` edits and what it measures."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from skilltrial.app.improvement.evidence import TrainingCase
+from skilltrial.case import SubjectFiles
+from skilltrial.engine.author.jobs import TextJob
+from skilltrial.engine.plan import ArmPlan, Experiment
+from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult
+from skilltrial_core.records.bundle import Bundle, Comparison
+from skilltrial_core.records.improvement import DraftResult, ImproveTarget
+
+
+class LookPlan(NamedTuple):
+    """A part of the first look: some cases, and the arms that run in them. One arm is `new`."""
+
+    arms: tuple[ArmPlan, ...]
+    comparisons: tuple[Comparison, ...]
+    cases: tuple[str, ...]
+
+
+class Edit(NamedTuple):
+    """A version that an author wrote, and the author's reason for it."""
+
+    files: SubjectFiles
+    reason: str
+
+
+class Target(Protocol):
+    """One part of a subject that `improve` can edit, with the cases that measure it."""
+
+    # What is measured
+
+    @property
+    def kind(self) -> ImproveTarget:
+        """Return the value of --target."""
+
+    @property
+    def experiment(self) -> Experiment:
+        """Return an experiment with all the cases. Its arm `new` is the current version.
+
+        A draft's arm is a copy of that arm with other files.
+        """
+
+    def look_plans(self) -> list[LookPlan]:
+        """Return the plans that together run the current version in every case."""
+
+    def trial_results(self, bundle: Bundle, arm: str) -> Mapping[str, Sequence[TrialResult]]:
+        """Return the results of one arm's trials, by case."""
+
+    def pair_results(self, bundle: Bundle, comparison: Comparison) -> Mapping[str, Sequence[PairResult]]:
+        """Return the results of one comparison's pairs, by case."""
+
+    def notices(self, look: Mapping[str, Sequence[TrialResult]]) -> list[str]:
+        """Return what the user should know about the trials of the first look, besides their failures."""
+
+    # What is edited
+
+    def instructions(self, number: int) -> str:
+        """Return the instructions for an author with tools that writes the draft with this number."""
+
+    def text_job(
+        self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int
+    ) -> TextJob:
+        """Return the job for an author without tools. The caller sets its name and its attempt."""
+
+    def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
+        """Return the prompt that asks an author without tools for its reply again, without these lines."""
+
+    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
+        """Return the version that the reply of an author without tools stands for."""
+
+    def restrict(self, draft: SubjectFiles) -> SubjectFiles:
+        """Return the draft with the parts that this target does not edit as the current version has them.
+
+        Raise `DraftRejected` if the draft makes an edit that this target's trials cannot measure.
+        """
