@@ -31,7 +31,8 @@ _INPUT_KEY = re.compile(r"\w*(?:files?|fixtures?|context|setup|workspace|attachm
 _TRIGGER_KEY = re.compile(r"should(?:not)?trigger")
 # What may stand before a prompt on its line: a list marker, a quote marker, a table cell or a label.
 _LINE_PREFIX = r"(?:^|[:|])[ \t>*_#-]*(?:\d+[.)] +)?[\"'`\u201c]*"
-_LINE_SUFFIX = r"[ \t\"'`\u201d*_]*(?:$|\|)"
+# What may follow it: the end of a table cell, or of a line whose sentence does not go on in the next line.
+_LINE_SUFFIX = r"[ \t\"'`\u201d*_]*(?:\||$(?!\n[ \t>]*[a-z]\w*+(?!:)))"
 
 
 @frozen
