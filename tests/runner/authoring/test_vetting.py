@@ -41,6 +41,8 @@ FAULTY = {
     "repeats the case crash": checked("again", "Please name a branch for the crash!"),
     "repeats the case old": checked("old-again", "Name a branch for the old case."),
     "asks for the network": checked("online", "Name five.", head="network: [example.invalid]"),
+    "Add verifier/solve.sh": checked("unproven", "Name seven.", solve=None),
+    "does not get input.txt": draft("misplaced", "Name eight.", files={"input.txt": "eight"}),
     "has no prompt": draft("unreadable", "", files={"case.md": "## Rubric\n- Good.\n"}),
 }
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from attrs import evolve
 
@@ -89,11 +90,17 @@ def _word_runs(sequence: Sequence[str], length: int) -> Iterator[tuple[str, ...]
     return (tuple(sequence[start : start + length]) for start in range(len(sequence) - length + 1))
 
 
-def _copied_words(source: str, original: str, length: int, allowed: str = "") -> str | None:
-    """Return the first `length` words in a row that a text shares with the original, or None."""
+@lru_cache(maxsize=2)  # Every file of every draft is compared with the same text.
+def _runs_to_find(original: str, length: int, allowed: str) -> tuple[int, set[tuple[str, ...]]]:
+    """Return the length of run to look for, which is less for a short text, and the original's runs."""
     original_words = words(original)
     length = max(min(length, len(original_words)), _MIN_COPIED_WORDS)
-    runs = set(_word_runs(original_words, length)) - set(_word_runs(words(allowed), length))
+    return length, set(_word_runs(original_words, length)) - set(_word_runs(words(allowed), length))
+
+
+def _copied_words(source: str, original: str, length: int, allowed: str = "") -> str | None:
+    """Return the first `length` words in a row that a text shares with the original, or None."""
+    length, runs = _runs_to_find(original, length, allowed)
     return next((" ".join(run) for run in _word_runs(words(source), length) if run in runs), None)
 
 

@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 
 from skilltrial.case import Case
 from skilltrial.mcp_servers import McpEndpoint
-from skilltrial.sandboxes.images import dockerfile
 from skilltrial.tree import Tree
 
 _BASE_IMAGE = "skilltrial-base"
@@ -16,17 +15,16 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # Variables that decide where an agent sends its model calls, or with which credentials.
 _MODEL_VARIABLE = re.compile(r"(?i)(ANTHROPIC|CLAUDE|OPENAI|CODEX|SKILLTRIAL)_|\w*_PROXY$")
 
-# What a Dockerfile may not have, because the builder would then act outside the build's own container.
+# The lines that a Dockerfile may not have, because the builder could then act outside the build's container.
 _UNSAFE_IN_DOCKERFILE = {
-    "a parser directive": re.compile(r"(?im)^\s*(?:#|//)\s*(?:syntax|escape)\s*="),
-    "an ADD instruction": re.compile(r"(?im)^\s*ADD\s"),
-    "an ONBUILD instruction": re.compile(r"(?im)^\s*ONBUILD\s"),
-    "an option of RUN": re.compile(r"(?im)^\s*RUN\s+--"),
-    "a COPY from another image or stage": re.compile(r"(?im)^\s*COPY\s+(?:--\S+\s+)*--(?!ch(?:own|mod)=)"),
-    "a variable in FROM": re.compile(r"(?im)^\s*FROM\s.*\$"),
+    "a parser directive": r"(?:#|//) ?(?:syntax|escape) ?=",
+    "an ADD instruction": r"ADD ",
+    "an ONBUILD instruction": r"ONBUILD ",
+    "an option of RUN": r"RUN --",
+    "a COPY from another image or stage": r"COPY (?:--\S+ )*--(?!ch(?:own|mod)=)",
+    f"a FROM other than `FROM {_BASE_IMAGE}`": rf"FROM (?!{_BASE_IMAGE}(?::latest)?$)",
+    "a line that is continued within a word": r"(?!#).*[\w\\-]\\$",
 }
-# A backslash at the end of a line, with the comments and empty lines that Docker skips after it.
-_CONTINUATION = re.compile(r"\\[^\S\n]*\n(?:[^\S\n]*(?:#.*)?\n)*")
 
 
 def faults(case: Case, files: Tree) -> Iterator[str]:
@@ -58,11 +56,11 @@ def own_dockerfile(case: Case, files: Tree) -> str | None:
 
 def _dockerfile_faults(source: str) -> Iterator[str]:
     """Yield a reason for each part of a Dockerfile that could read another image, a host or a secret."""
-    joined = _CONTINUATION.sub("", source)
+    lines = [" ".join(line.split()) for line in source.split("\n")]
+    # Docker drops comments and empty lines before it joins continued lines. Builders differ in whether they
+    # know here-documents, so each line is also read as an instruction of its own.
+    instructions = "\n".join(line for line in lines if line and not line.startswith("#"))
+    lines += [" ".join(line.split()) for line in instructions.replace("\\\n", " ").split("\n")]
     for what, pattern in _UNSAFE_IN_DOCKERFILE.items():
-        if pattern.search(source) or pattern.search(joined):
+        if any(re.match(pattern, line, re.IGNORECASE) for line in lines):
             yield f"Its Dockerfile has {what}, which a drafted case may not use. Use plain RUN and COPY."
-    # Here-documents are searched too, because a builder without support for them reads them as instructions.
-    for parent in dockerfile.find_parents(re.sub(r"(?m)^\s+|<<", "", joined)):
-        if parent.name != _BASE_IMAGE:
-            yield f"Its Dockerfile uses the image {parent.name}. Start it with `FROM {_BASE_IMAGE}`."
