@@ -5,6 +5,7 @@ import random
 import pytest
 from attrs import evolve
 
+from perf.drafted_cases import init_and_run
 from skilltrial_core.analysis.case_choice import PILOT_PAIRS, Candidate, PilotResult, choose, read_pilot
 from skilltrial_core.records.bundle import CaseRecord, JudgeChoice, Judgement, SkillEvidence, Vote
 from skilltrial_core.records.provenance import CaseSource, KeptAs
@@ -106,3 +107,14 @@ def test_every_candidate_is_kept_or_dropped_within_the_limits():
             min(wanted, sum(case.pilot in (HARD, UNKNOWN) for case in drafted)) <= len(choice.kept) <= wanted
         )
         assert list(choice.kept.values()).count(KeptAs.GUARD) <= max(1, wanted // 4)
+
+
+def test_the_simulation_of_init_and_run_tells_a_useless_skill_from_a_helpful_one():
+    rng = random.Random(1)
+
+    def share_better(**options):
+        runs = [init_and_run(rng, lambda _: 0.5, drafts=18, wanted=12, **options) for _ in range(20)]
+        return sum(badge.finding == "better" for badge in runs) / len(runs)
+
+    assert share_better() <= 0.1
+    assert share_better(lift=0.7) >= 0.9

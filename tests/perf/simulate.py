@@ -13,7 +13,7 @@ import statistics
 import sys
 from collections import defaultdict
 
-from perf import gate, improve, loading, questions, real_trials, verdicts
+from perf import drafted_cases, gate, improve, loading, questions, real_trials, verdicts
 from perf.verdicts import OUTCOMES, REGRESSED, format_rates, print_table, unchanged
 from skilltrial_core.records.bundle import Rule
 from skilltrial_core.records.regressions import ConfirmationPlan
@@ -407,6 +407,7 @@ def main():
         "loading": lambda rng: loading.show(rng, runs // 10),
         "coverage": lambda rng: show_coverage(rng, runs // 5),
         "questions": lambda rng: questions.show(rng, runs // 40),
+        "init": lambda rng: drafted_cases.show(rng, runs // 10),
         "improve": lambda rng: improve.show(rng, runs // 10),
     }
     if unknown := set(options.only or ()) - parts.keys():
