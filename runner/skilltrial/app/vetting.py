@@ -14,7 +14,7 @@ from skilltrial.engine import instruction_checks, preflight
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.plan import ArmPlan
 from skilltrial.engine.scheduling import pool
-from skilltrial.errors import SandboxUnavailable, UserError
+from skilltrial.errors import RunStopped, SandboxUnavailable, UserError
 from skilltrial.sources import cases
 from skilltrial.sources.cases import drafts
 from skilltrial.sources.cases.drafts import CaseDraft
@@ -30,9 +30,6 @@ from skilltrial_core.analysis.case_choice import Candidate, PilotResult
 from skilltrial_core.records.bundle import NONE
 from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance, is_guard
 from skilltrial_core.text import plural
-
-# A case folder with one of these names would be mistaken for a file that all the cases share.
-_RESERVED_NAMES = ("case.md", "Dockerfile", "setup.sh", "triggers.json")
 
 
 @frozen
@@ -186,7 +183,7 @@ class Vetter:
         if stopped == pool.INTERRUPTED:
             raise KeyboardInterrupt
         if None in found:
-            raise SandboxUnavailable(stopped)
+            raise RunStopped(stopped) if context.stopped else SandboxUnavailable(stopped)
         return [reasons or [] for reasons in found]
 
     def _try(self, each: SoundCase) -> list[str]:
@@ -201,7 +198,7 @@ class Vetter:
     def _with_free_name(self, each: SoundCase) -> SoundCase:
         """Return the case under a name that no case, sound draft or file in the folder of cases has."""
         taken = [case.name for case in self.existing] + [other.case.name for other in self.sound]
-        taken += [*self._repo.disk.names(cases.default_folder(self._subject)), *_RESERVED_NAMES]
+        taken += self._repo.disk.names(cases.default_folder(self._subject))
         folded = set(map(names.fold_case, taken))
         stem = each.case.name
         options = chain([stem], (f"{stem}-{number}" for number in count(2)))

@@ -15,7 +15,7 @@ from skilltrial.sources import cases, subjects
 from skilltrial.sources.repository import Repository
 from skilltrial_core.analysis.case_choice import PilotResult
 from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
-from support.drafts import CASES, SKILL, checked, draft
+from support.drafts import BODY, CASES, SKILL, checked, draft
 from support.model_server import ModelServer, known_winner, verdict
 from support.repos import Repo
 
@@ -156,3 +156,17 @@ def test_the_judge_decides_the_pilot_of_a_case_with_a_rubric(tmp_path, monkeypat
         _, short = vetting(repo, drafts, 4, needs_judge=True, agent_command="echo $$", budget=1e-6)
     assert "budget" in short.stopped
     assert not short.kept and not short.dropped
+
+
+def test_the_drafts_of_an_instruction_file_are_vetted_without_the_file(tmp_path):
+    repo = Repo(tmp_path).write({"AGENTS.md": BODY}).commit()
+    drafts = [
+        checked("sound", "Name a branch for the crash.", head="sections: Format"),
+        checked("named", "Follow AGENTS.md, and name a branch."),
+        checked("supplied", "Name a branch.", files={"fixture/AGENTS.md": "Be brief."}),
+    ]
+    faulty, selection = vetting(repo, drafts, 2, agent_command="test ! -e AGENTS.md || echo fix/it")
+    assert "names the instruction file" in faulty["named"]
+    assert "fixture has AGENTS.md" in faulty["supplied"]
+    assert [(case.name, case.pilot) for case in selection.kept] == [("sound", PilotResult(0, 4))]
+    assert "Tickets" in selection.unexercised and "Format" not in selection.unexercised
