@@ -1,6 +1,7 @@
 """`init` from the command line, with a scripted author that writes case folders."""
 
 import json
+import re
 import shlex
 import signal
 import time
@@ -8,9 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.agents import shell
 from support.drafts import BODY, CASES, DESCRIPTION, SKILL, checked, draft
+from support.model_server import KEY, ModelServer
 from support.repos import REUSING, Repo, skill_md
 from support.sources import load
+from support.trials import keyed
 
 # With the skill, it solves every sound case. Without it, it passes only the cases that want `fix/easy`.
 AGENT = 'if [ -n "$SKILL_DIR$INSTRUCTION_FILE" ]; then echo fix/it fix/easy; else echo fix/easy; fi'
@@ -271,3 +275,37 @@ def test_an_instruction_file_gets_cases_on_the_repository_at_a_pinned_commit(tmp
     assert f'repository: "{commit}"' in (repo.root / "tests/CLAUDE.md/shop/case.md").read_text()
     assert "shop = 1" in author.saw("description") and "Always say" not in author.saw("description")
     assert "Always say" in author.saw("body")
+
+
+WRITE_A_CASE = """
+[ "$SOURCE" = body ] || exit 0
+mkdir -p first-commit/verifier && cd first-commit
+printf '## Prompt\\nStart a branch for the typo.\\n' > case.md
+echo 'git init -q' > setup.sh
+echo '[ "$(git branch --show-current)" = fix/typo ]' > verifier/verify.sh
+echo 'git checkout -q -b fix/typo' > verifier/solve.sh
+cd ..
+"""
+
+
+@pytest.mark.docker
+def test_with_only_a_key_the_real_claude_code_writes_a_case_and_tries_it_as_it_is_told(repo):
+    def respond(request):
+        recipe = re.search(r"(?s)case=\$PWD/NAME.*?solved: \$\?\"\)", text_of(request))
+        if recipe and not request.tool_results:
+            return shell("claude-code", WRITE_A_CASE + recipe[0].replace("NAME", "first-commit"))
+        return "Done."
+
+    def text_of(request):
+        content = request.body["messages"][0]["content"]
+        return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+
+    with ModelServer(respond, key=KEY) as server:
+        report = report_of(repo.cli("init", "branch-name", "--cases", 1, "--json", env=keyed(server)))
+    assert [(case["name"], case["pilot_failed"]) for case in report["kept"]] == [("first-commit", 4)]
+    assert any(
+        "untouched: 1\nsolved: 0" in result for each in server.requests for result in each.tool_results
+    )
+    pilot = [each for each in server.requests if "You write test cases" not in each.text]
+    assert len(pilot) == 4 and not any(DESCRIPTION in each.text for each in pilot)
+    assert {each.body["model"] for each in pilot} < {each.body["model"] for each in server.requests}

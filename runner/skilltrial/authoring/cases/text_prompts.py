@@ -99,6 +99,7 @@ def answer_job(assignment: Assignment, name: str, request: str, sample: int) -> 
         name=f"answer {sample} for {name}",
         prompt=_introduction(assignment, CaseSource.BODY) + _ANSWER.format(request=request),
         max_tokens=60,
+        may_be_cut=True,
         attempt=f"{assignment.attempt} {sample}",
     )
 
@@ -116,6 +117,7 @@ def rubric_job(
         prompt=_introduction(assignment, shown) + _RUBRIC.format(request=request, basis=basis),
         opening=_RUBRIC_OPENING,
         max_tokens=120,
+        may_be_cut=True,
         temperature=0.3,
         attempt=assignment.attempt,
     )
@@ -140,7 +142,12 @@ def trigger_jobs(assignment: Assignment) -> list[tuple[TextJob, bool]]:
     def job(name: str, description: str, count: int, want: str) -> TextJob:
         prompt = _QUERIES.format(description=description, count=count, want=want)
         return TextJob(
-            name=name, prompt=prompt, opening="1.", max_tokens=40 * count, attempt=assignment.attempt
+            name=name,
+            prompt=prompt,
+            opening="1.",
+            max_tokens=40 * count,
+            may_be_cut=True,
+            attempt=assignment.attempt,
         )
 
     own = trigger_set.description_of(assignment.subject)
@@ -178,6 +185,7 @@ def _request_job(assignment: Assignment, source: CaseSource, number: int, questi
         prompt=_introduction(assignment, source) + question,
         opening=_REQUEST_OPENING,
         max_tokens=160,
+        may_be_cut=True,
         temperature=0.8,
         attempt=f"{assignment.attempt} {number}",
     )

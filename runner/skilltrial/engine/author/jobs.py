@@ -49,6 +49,7 @@ class TextJob:
     opening: str = ""
     max_tokens: int = 1000  # A hosted model gets more, because it may think before it answers.
     temperature: float = 0.7
+    may_be_cut: bool = False  # The start of the reply is enough, so reaching `max_tokens` gives no warning.
     attempt: str = ""  # Jobs that differ only in this label are run and stored separately.
 
     @property

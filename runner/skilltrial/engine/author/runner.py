@@ -242,7 +242,8 @@ def _result(job: Job, finished: FinishedJob, *, reused: bool) -> AuthorResult:
 
 def _report_end(reporter: Reporter, job: Job, result: AuthorResult, seconds: float | None) -> None:
     """Tell the user how a job ended."""
-    if result.problem:
+    is_cut_as_expected = isinstance(job, TextJob) and job.may_be_cut and result.ending is Ending.OUT_OF_TOKENS
+    if result.problem and not is_cut_as_expected:
         reporter.warn(f"{job.name}: {one_line(result.problem)}")
         return
     cost = f", for ${result.usage.cost_usd:.2f}" if result.usage.cost_usd else ""
