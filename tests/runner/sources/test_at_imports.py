@@ -2,7 +2,7 @@
 
 import pytest
 
-from skilltrial.sources.subjects.imports import imports_of
+from skilltrial.sources.subjects.imports import imports_of, possible_markdown_imports
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,7 @@ from skilltrial.sources.subjects.imports import imports_of
 )
 def test_an_import_is_found_in_prose(text):
     assert imports_of(text, "CLAUDE.md") == ["a.md"]
+    assert "a.md" in possible_markdown_imports(text, "CLAUDE.md")
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def _files_changed(repo: Repository, subject: Subject, commit: str) -> bool:
     old_layout, view = repo.layout_at(commit), repo.layout.view
     if not old_layout.view.file_info(subject.source_file):
         return True
-    if not subject.may_differ(repo, _changed_paths_and_folders(repo, commit)):  # Listing files is slow.
+    if not subject.may_differ(repo, commit, _changed_paths_and_folders(repo, commit)):
         return False
     paths = changed_paths(repo, commit)
     unreadable_submodules = paths & {*old_layout.view.unfetched_submodules, *view.uninitialized_submodules}

@@ -147,7 +147,7 @@ def instruction_file_at(subjects: Sequence[Subject], file: Path, cwd: Path) -> S
         raise UserError(f"{file} is outside {repo.root}; run the command in the repository that holds it")
     path = file.relative_to(repo.root).as_posix()
     # A file system may ignore letter case, and git may ignore a link that gives a file a second name.
-    for candidate in (path, as_instruction_file(path), resolve(repo.disk, path)):
+    for candidate in (path, as_instruction_file(path), resolve(FolderView(repo.root), path)):
         for subject in subjects:
             if candidate in subject.paths and file.samefile(repo.root / candidate):
                 return subject

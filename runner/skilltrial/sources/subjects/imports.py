@@ -3,7 +3,7 @@
 import functools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from skilltrial.sources.parsing import frontmatter
@@ -12,6 +12,10 @@ from skilltrial.sources.relpaths import parent
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
+MARKDOWN_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
+
+_AFTER_AT_SIGN = re.compile(r"@(?=((?:[^\s\\]|\\ ){1,500}))")
+_MARKDOWN_SUFFIX = re.compile(rf"(?i)(?:{'|'.join(map(re.escape, MARKDOWN_SUFFIXES))})(?![a-z])")
 _IMPORT = re.compile(r"(?:^|\s)@((?:[\w./~-])(?:[^\s\\]|\\ )*)")
 _ONLY_PLAIN_IMPORTS = re.compile(r"(?:\n*@[A-Za-z0-9./-]+ *(?:\n|\Z))+\s*")
 _HTML_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
@@ -24,10 +28,20 @@ def imports_of(text: str, file_path: str) -> list[str]:
     `file_path` and the results are relative to the workspace. A path outside the workspace starts with `../`,
     `/` or `~/`.
     """
-    paths = (
-        written if written.startswith("~/") else posixpath.join(parent(file_path), written)
-        for written in _written_paths(text)
-    )
+    return _in_workspace(_written_paths(text), file_path)
+
+
+def possible_markdown_imports(text: str, file_path: str) -> list[str]:
+    """Return the Markdown files among `imports_of`, and perhaps others. This is many times faster."""
+    words = dict.fromkeys(_AFTER_AT_SIGN.findall(text))
+    paths = (word[: suffix.end()] for word in words for suffix in _MARKDOWN_SUFFIX.finditer(word))
+    return _in_workspace((path.replace("\\ ", " ") for path in paths), file_path)
+
+
+def _in_workspace(written_paths: Iterable[str], file_path: str) -> list[str]:
+    """Return the distinct paths that a file has written, relative to the workspace and not to the file."""
+    folder = parent(file_path)
+    paths = (path if path.startswith("~/") else posixpath.join(folder, path) for path in written_paths)
     return list(dict.fromkeys(map(posixpath.normpath, paths)))
 
 

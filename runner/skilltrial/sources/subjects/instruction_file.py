@@ -110,10 +110,11 @@ class InstructionFile(Subject):
             return list(self._listing.other_imports)
         return []
 
-    def may_differ(self, repo: Repository, changed: set[str]) -> bool:
-        """Return whether any Markdown file has changed, because any could be a name or an import."""
-        suffixes = instruction_names.TEXT_SUFFIXES
-        return self.source_file in changed or any(path.lower().endswith(suffixes) for path in changed)
+    def may_differ(self, repo: Repository, commit: str, changed: set[str]) -> bool:
+        """Return whether it has gained or lost a name, or a file that it may import has changed."""
+        if not changed.isdisjoint(instruction_names.possible_files(self.view, self.group)):
+            return True
+        return instruction_names.group_in(repo, repo.layout_at(commit), self.paths) != self.group
 
     def list_files(self, layout: RepoLayout[Any]) -> trees.FileList:
         """List its names, its text and its imports, by their paths in the workspace."""

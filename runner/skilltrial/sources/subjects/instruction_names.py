@@ -14,11 +14,15 @@ from skilltrial.sources.layout import RepoLayout
 from skilltrial.sources.parsing import text
 from skilltrial.sources.relpaths import parent
 from skilltrial.sources.repository import Repository, cached_per_repository
-from skilltrial.sources.subjects.imports import imports_of, is_import_line
+from skilltrial.sources.subjects.imports import (
+    MARKDOWN_SUFFIXES,
+    imports_of,
+    is_import_line,
+    possible_markdown_imports,
+)
 from skilltrial.text import is_text
 
-# An import with one of these suffixes is more instructions, unless it is a standard document of a project.
-TEXT_SUFFIXES = (".md", ".markdown", ".mdc", ".mdx")
+# An imported Markdown file is more instructions, unless its name starts with one of these.
 _PROJECT_DOCUMENTS = (
     "readme",
     "contributing",
@@ -113,12 +117,12 @@ def _file_named_by(repo: Repository, view: FileSystemView, path: str) -> str | N
     That is an instruction file for the same folder, or the only import of a file that has no text of its own.
     """
     content = read_text(view, path)
-    if "@" not in content:
+    candidates = possible_markdown_imports(content, path)
+    if not candidates:
         return None
     lines = [line for line in content.split("\n") if line.strip() and not line.startswith("#")]
     has_no_own_text = len(lines) == 1 and is_import_line(lines[0])
-    words = (word for word in content.split() if "@" in word)
-    if not has_no_own_text and not any(name in word for word in words for name in INSTRUCTION_FILES):
+    if not has_no_own_text and not any(map(is_instruction_file, candidates)):
         return None  # Most files end here, and need not be parsed.
     for imported in imports_of(content, path):
         source = regular_file_at(view, imported)
@@ -141,7 +145,7 @@ def _folder_served_by(path: str) -> str:
 def _is_more_instructions(repo: Repository, path: str, source: str) -> bool:
     """Return whether an import belongs to the instruction file, so that the `none` arm does not get it."""
     return all(
-        file.lower().endswith(TEXT_SUFFIXES)
+        file.lower().endswith(MARKDOWN_SUFFIXES)
         and not posixpath.basename(file).lower().startswith(_PROJECT_DOCUMENTS)
         and not is_instruction_file(file)
         and not is_secret_file(file)
@@ -171,10 +175,26 @@ def list_files(repo: Repository, view: FileSystemView, group: NameGroup) -> Inst
                 _add(listing.own, group, path, source)
             else:
                 listing.other_imports.setdefault(path, importer)
-            if source and source not in seen and source.lower().endswith(TEXT_SUFFIXES):
+            if source and source not in seen and source.lower().endswith(MARKDOWN_SUFFIXES):
                 seen.add(source)
                 pending.append(source)
     return listing
+
+
+def possible_files(view: FileSystemView, group: NameGroup) -> set[str]:
+    """Return every path whose change could alter the files that `list_files` lists. No Markdown is parsed."""
+    found: set[str] = set()
+    pending = list(group.names)
+    while pending:
+        path = pending.pop()
+        if path not in found:
+            found.add(path)
+            target = None if path.startswith(("/", "~/")) else resolve(view, path)
+            if target == path:
+                pending += possible_markdown_imports(read_text(view, path), path)
+            elif target:
+                pending.append(target)
+    return found
 
 
 def _checked_source(repo: Repository, view: FileSystemView, name: str) -> str:
@@ -208,7 +228,7 @@ def unavailable_imports(view: FileSystemView, listing: InstructionListing) -> It
     Other paths are passed over, because text such as `@types/node` or `@alice` looks like an import too.
     """
     for path, importer in listing.other_imports.items():
-        if not path.lower().endswith(TEXT_SUFFIXES) or regular_file_at(view, path):
+        if not path.lower().endswith(MARKDOWN_SUFFIXES) or regular_file_at(view, path):
             continue
         if path.startswith(("../", "/", "~/")):
             cause = "is outside the repository, so no trial gets it; move it into the repository to test it"

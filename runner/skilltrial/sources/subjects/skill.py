@@ -49,7 +49,7 @@ class Skill(Subject):
         """Return `SKILL.md`. The file is installed under this name, however the repository spells it."""
         return SKILL_FILE
 
-    def may_differ(self, repo: Repository, changed: set[str]) -> bool:
+    def may_differ(self, repo: Repository, commit: str, changed: set[str]) -> bool:
         """Return whether the skill has a link, or its folder or a plugin's manifest above it has changed."""
         view = repo.layout.view
         manifest_folders = [join(folder, ".claude-plugin") for folder in ancestors(self.path)]

@@ -86,8 +86,11 @@ class Subject(ABC):
         return []
 
     @abstractmethod
-    def may_differ(self, repo: Repository, changed: set[str]) -> bool:
-        """Return False only if no change to these files and folders can alter `list_files`. This is fast."""
+    def may_differ(self, repo: Repository, commit: str, changed: set[str]) -> bool:
+        """Return False only if `list_files` gives the same files at the commit. This is much faster.
+
+        `changed` has the files that differ from the commit, and the folders that contain them.
+        """
 
     @abstractmethod
     def list_files(self, layout: RepoLayout[Any]) -> FileList:
