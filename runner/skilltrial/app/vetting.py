@@ -72,6 +72,7 @@ class Selection:
     dropped: tuple[DroppedCase, ...]
     unexercised: tuple[str, ...]
     stopped: str | None = None  # why the pilot is incomplete; the cases that it needs are in neither list
+    pilot_error: str | None = None  # set if every trial of the pilot ended in an error
 
 
 class Vetter:
@@ -147,7 +148,9 @@ class Vetter:
             elif name in choice.kept or each.draft.source is CaseSource.CONVERTED:
                 kept.append(self._keep(each, choice.kept.get(name), results.get(name)))
         unexercised = self._sections.unexercised([*self.existing, *(each.case for each in kept)])
-        return Selection(tuple(kept), tuple(dropped), unexercised, stopped)
+        errors = [result.error for result in results.values()]
+        pilot_error = errors[0] if errors and all(errors) else None
+        return Selection(tuple(kept), tuple(dropped), unexercised, stopped, pilot_error)
 
     def _static_faults(self, draft: CaseDraft, case: Case) -> Iterator[str]:
         """Yield the faults that can be found without running anything."""

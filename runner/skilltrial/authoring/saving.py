@@ -1,6 +1,7 @@
 """Save new cases and their files to disk. Nothing that exists is ever changed."""
 
 import itertools
+import os
 import secrets
 import shutil
 from pathlib import Path, PurePath
@@ -34,6 +35,12 @@ class CaseFolder:
                 f"{self._relative}: a link in this path leads out of the repository. "
                 "Replace it with a folder."
             )
+
+    def require_writable(self) -> None:
+        """Raise `UserError` if the folder cannot be created or written. Nothing is created."""
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise UserError(f"{nearest}: cases cannot be saved here. Make it a folder that you can write to.")
 
     def add_case(self, name: str, tree: Tree) -> str:
         """Save a case in a new folder, with a number added if the name is taken.

@@ -146,10 +146,10 @@ def _notes(skill: SkillReport, root: Path) -> Iterator[str]:
 
 def _next_step(skill: SkillReport) -> list[TextLine]:
     """Return the lines that give the command to run next, and what it will cost."""
-    sentence = "A model wrote these cases, so read them. Then run the benchmark"
+    sentence = "A model wrote these cases, so read them. Then run the benchmark with the same agent and model"
     if estimate := skill.next_run:
         cost = "" if estimate.cost_usd_low is None else f" and cost {_cost([estimate])}"
-        sentence += f", which will take {plural(estimate.runs, 'trial')}{cost}"
+        sentence += f". It will take {plural(estimate.runs, 'trial')}{cost}"
     return [TextLine(f"{sentence}:"), TextLine(f"  skilltrial run {_argument(skill)}", "command")]
 
 

@@ -229,6 +229,33 @@ def test_an_author_that_fails_on_one_source_gives_status_3(repo, author):
     assert "failed on cases from the description" in report["incomplete"]
 
 
+def test_drafts_are_not_paid_for_twice_if_the_agent_could_not_run_the_pilot(repo, author):
+    author.writes("body", checked("one", "Name one."))
+    arguments = ["init", "branch-name", "--json", *author.options(REUSING)]
+    broken = report_of(repo.cli(*arguments, "--agent-command", "exit 9"), status=3)
+    assert "no trial of the pilot could be run" in broken["incomplete"] and not (repo.root / "tests").exists()
+    assert (names(report_of(repo.cli(*arguments))["kept"]), author.runs("body")) == (["one"], 1)
+
+
+def test_nothing_is_drafted_for_an_instruction_file_that_the_agent_does_not_read(repo, author):
+    options = [
+        "--author-command",
+        author.command,
+        "--agent",
+        "codex",
+        "--model",
+        "gpt-6-sol",
+        "--sandbox",
+        "worktree",
+    ]
+    with ModelServer(key=KEY) as server:
+        done = repo.write({"CLAUDE.md": "Be brief.\n"}).cli(
+            "init", "CLAUDE.md", *options, env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
+        )
+    assert (done.returncode, author.runs("body"), server.requests) == (2, 0, [])
+    assert "does not read CLAUDE.md" in done.stderr
+
+
 def test_unread_evals_are_converted_only_with_their_own_prompts(repo, author):
     evals = "ask,input,expected\n" + "".join(
         f"x,Name the {word} branch for me.,y\n" for word in ("red", "tan", "sky")

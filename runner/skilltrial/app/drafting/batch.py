@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from attrs import evolve, frozen
 
+from skilltrial import interrupts
 from skilltrial.agents.selection import select_models
 from skilltrial.app.commands.run import run
 from skilltrial.app.drafting.progress import InitProgress
@@ -27,7 +28,7 @@ from skilltrial_core.analysis.case_choice import PILOT_TRIALS
 from skilltrial_core.text import join_names
 
 _MAX_SKILLS_WITHOUT_BUDGET = 3  # when the user names none
-_RESUME = "Nothing of it was saved yet. The finished work is stored, so the same command goes on from there."
+_RESUME = "No case was saved yet. The finished work is stored, so the same command goes on from there."
 
 
 @frozen(kw_only=True)
@@ -85,6 +86,7 @@ class _Batch:
             request.reporter.say(f"Going on with an earlier command, which finished {finished}.")
             chosen = [each for each in chosen if each not in done]
         self._subjects = chosen
+        self._reports: list[SkillReport] = []  # one for each of the subjects that have had their turn
 
     def estimate(self) -> InitEstimate:
         """Estimate the work for each subject, as if the store had none of it. Nothing is built or called."""
@@ -92,21 +94,25 @@ class _Batch:
 
     def run(self) -> InitReport:
         """Draft and save each subject's cases in turn, until all are done or the work is stopped."""
-        reports: list[SkillReport] = []
         stopped, interrupted = None, False
         try:
             for subject in self._subjects:
-                reports.append(self._run(subject))
+                self._run(subject)
             self._progress.finish_command()
-        except RunStopped as error:
-            stopped = f"{str(error).rstrip('.')}."
         except KeyboardInterrupt:
-            stopped, interrupted = "interrupted.", True
-        for subject in self._subjects[len(reports) :]:
-            reason = f"The work was stopped: {stopped} {_RESUME}"
-            reports.append(SkillReport(skill=subject.name, path=subject.path, incomplete=reason))
-        cost = self._context.spent.cost_usd
-        return evolve(InitReport.of(reports), model=self._author.name, cost_usd=cost, interrupted=interrupted)
+            stopped, interrupted = "it was interrupted", True
+        except (RunStopped, UserError, SandboxError) as error:
+            has_results = self._reports or self._context.spent.requests
+            if not (has_results or isinstance(error, RunStopped)):
+                raise
+            stopped = str(error).rstrip(".")
+        reason = f"The work was stopped: {stopped}. {_RESUME}"
+        unfinished = self._subjects[len(self._reports) :]
+        self._reports += [
+            SkillReport(skill=each.name, path=each.path, incomplete=reason) for each in unfinished
+        ]
+        report, cost = InitReport.of(self._reports), self._context.spent.cost_usd
+        return evolve(report, model=self._author.name, cost_usd=cost, interrupted=interrupted)
 
     def _drafting(self, subject: Subject) -> SubjectDrafting:
         wanted = self._options.cases
@@ -114,7 +120,7 @@ class _Batch:
             self._request, self._context, self._author, subject, self._all_subjects, wanted
         )
 
-    def _run(self, subject: Subject) -> SkillReport:
+    def _run(self, subject: Subject) -> None:
         """Draft one subject's cases. In a batch, one that cannot be prepared does not stop the others."""
         try:
             drafting = self._drafting(subject)
@@ -122,11 +128,13 @@ class _Batch:
         except UserError as error:
             if not self._keep_going:
                 raise
-            return SkillReport(skill=subject.name, path=subject.path, incomplete=str(error))
+            self._reports.append(SkillReport(skill=subject.name, path=subject.path, incomplete=str(error)))
+            return
         self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {self._author.name}.")
-        report = drafting.run()
-        self._progress.finish_subject(subject)
-        return report
+        unsaved = drafting.run()
+        with interrupts.deferred():
+            self._reports.append(drafting.save(unsaved))
+            self._progress.finish_subject(subject)
 
     def _estimate(self, subject: Subject) -> SkillEstimate:
         """Estimate the author's jobs and the pilot for one subject."""

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from attrs import evolve
+from attrs import evolve, frozen
 
-from skilltrial import interrupts, sandboxes
+from skilltrial import sandboxes
 from skilltrial.app.drafting import own_code
 from skilltrial.app.request import CommandRequest
-from skilltrial.app.vetting import KeptCase, Selection, Vetter
+from skilltrial.app.vetting import KeptCase, Vetter
 from skilltrial.authoring import start
 from skilltrial.authoring.cases import trigger_set, unread_evals
 from skilltrial.authoring.cases.assignment import Assignment, Drafter, Drafts, FaultyDraft
@@ -17,6 +17,7 @@ from skilltrial.authoring.cases.with_tools import ToolDrafter
 from skilltrial.authoring.report import DroppedDraft, SavedCase, SkillReport
 from skilltrial.authoring.saving import CaseFolder
 from skilltrial.case import Environment
+from skilltrial.engine import instruction_checks
 from skilltrial.engine.author.runner import Author
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.plan import ArmPlan
@@ -25,6 +26,7 @@ from skilltrial.sources import cases
 from skilltrial.sources.cases import drafts, triggers
 from skilltrial.sources.cases.drafts import CaseDraft
 from skilltrial.sources.formats.case_md import sections
+from skilltrial.sources.formats.protocol import TriggerQuery
 from skilltrial.sources.formats.table import OWN_FILE
 from skilltrial.sources.formats.workspace.shared_environment import DOCKERFILE, SETUP
 from skilltrial.sources.parsing import names, text
@@ -47,8 +49,17 @@ _RESERVED_NAME = "Its folder has the name of a file that the cases share. Rename
 _TOO_MANY = "It passed every check, but the author wrote many more drafts than it was asked for."
 
 
+@frozen
+class Unsaved:
+    """The cases and trigger queries that are ready to be saved, and the report of all else."""
+
+    cases: tuple[KeptCase, ...]
+    triggers: tuple[TriggerQuery, ...]
+    report: SkillReport
+
+
 class SubjectDrafting:
-    """The drafting of one subject's cases. Creating it only reads files. Call `prepare`, and then `run`."""
+    """The drafting of one subject's cases. Creating it only reads files. Call `prepare`, `run` and `save`."""
 
     def __init__(
         self,
@@ -67,7 +78,9 @@ class SubjectDrafting:
         self._all_subjects = all_subjects
         self._folder = CaseFolder(repo, subject)
         existing = cases.read(repo, subject, all_subjects)
-        agent_access = context.agent_for(PILOT_ARM).access
+        agent, files = context.agent_for(PILOT_ARM), subject.load_files(repo)
+        if files.workspace_files:
+            instruction_checks.require_agent_reads(files, agent.agent.name)
         self._known_queries = [trigger.query for trigger in triggers.load(repo, subject)]
         # A Dockerfile would replace the image of --image, and a sandbox without containers would refuse it.
         may_build = sandboxes.traits(settings.sandbox).isolated and not settings.image
@@ -75,12 +88,12 @@ class SubjectDrafting:
         self._shared_files = Tree.of({DOCKERFILE: dockerfile} if dockerfile else {})
         self.assignment = Assignment(
             subject=subject,
-            files=subject.load_files(repo),
+            files=files,
             wanted=wanted,
             existing_prompts=tuple(case.task.turns[0] for case in existing.cases),
             other_skills=tuple(trigger_set.neighbours(subject, skills_among(all_subjects))),
             evals=unread_evals.collect(repo, subject, existing.refused, request.reporter.warn),
-            agent_has_tools=not (agent_access and agent_access.text_only),
+            agent_has_tools=not (agent.access and agent.access.text_only),
         )
 
     def new_drafter(self) -> Drafter:
@@ -89,10 +102,7 @@ class SubjectDrafting:
 
     def prepare(self, attempt: str, *, on_repository: bool | None) -> None:
         """Do everything that can fail before the author is paid. Raise `UserError` if something does."""
-        try:
-            self._folder.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"{error.filename}: {error.strerror}. The cases cannot be saved there.") from None
+        self._folder.require_writable()
         self.assignment = evolve(
             self.assignment,
             attempt=attempt,
@@ -100,8 +110,8 @@ class SubjectDrafting:
             repository=self._repository_files(on_repository),
         )
 
-    def run(self) -> SkillReport:
-        """Draft, check and save the cases. Raise `RunStopped`, with nothing saved, if the work is stopped."""
+    def run(self) -> Unsaved:
+        """Have the cases drafted, and check and choose them. Raise `RunStopped` if that stops short."""
         reporter, drafter = self._request.reporter, self.new_drafter()
         vetter = Vetter(
             self._context, self._request.repo, self._subject, self._all_subjects, self._shared_files
@@ -116,14 +126,35 @@ class SubjectDrafting:
         selection = vetter.select(self.assignment.wanted)
         if selection.stopped:
             raise RunStopped(selection.stopped)
+        if selection.pilot_error:  # The agent is at fault, so the drafts are worth trying again.
+            raise RunStopped(f"no trial of the pilot could be run: {selection.pilot_error}")
+        if self.assignment.wants_triggers and not drafter.triggers:
+            drafter.warnings.append("The author wrote no usable trigger set.")
         for warning in drafter.warnings:
             reporter.warn(f"{self._subject.name}: {warning}")
         faulty += [FaultyDraft(each.draft, each.reason) for each in selection.dropped]
-        dropped = [_dropped(each) for each in faulty] + self._not_converted(selection.kept, faulty)
-        failure = next(iter(drafter.failures), None if selection.kept else "No draft could be kept.")
-        with interrupts.deferred():
-            saved = self._save(selection, drafter)
-        return evolve(saved, dropped=tuple(dropped), repaired=repaired, incomplete=failure)
+        report = SkillReport(
+            skill=self._subject.name,
+            path=self._subject.path,
+            dropped=(*map(_dropped, faulty), *self._not_converted(selection.kept, faulty)),
+            repaired=repaired,
+            unexercised_sections=selection.unexercised,
+            incomplete=next(iter(drafter.failures), None if selection.kept else "No draft could be kept."),
+        )
+        return Unsaved(selection.kept, tuple(drafter.triggers), report)
+
+    def save(self, unsaved: Unsaved) -> SkillReport:
+        """Save the kept cases, the Dockerfile that they were tried with, and the new trigger queries."""
+        folder = self._folder
+        shared = self._shared_files.get(DOCKERFILE) if unsaved.cases else None
+        dockerfile = folder.add_file(DOCKERFILE, shared.data) if shared else None
+        kept = tuple(_saved(each, folder.add_case(each.name, each.files)) for each in unsaved.cases)
+        prompts = [*self.assignment.existing_prompts, *(each.case.task.turns[0] for each in unsaved.cases)]
+        queries = trigger_set.select_new(unsaved.triggers, [*self._known_queries, *prompts])
+        file = folder.add_file(trigger_set.FILE, trigger_set.to_json(queries)) if queries else None
+        return evolve(
+            unsaved.report, kept=kept, triggers=len(queries), triggers_file=file, dockerfile=dockerfile
+        )
 
     def _build_environment(self) -> Environment:
         """Build the image that a new case gets, in which the author works too, and return its environment."""
@@ -198,26 +229,6 @@ class SubjectDrafting:
             for found in self.assignment.evals.without_case(prompts)
             if found.name not in {draft.name for draft in converted}
         ]
-
-    def _save(self, selection: Selection, drafter: Drafter) -> SkillReport:
-        """Save the kept cases, the Dockerfile that they were tried with, and the new trigger queries."""
-        folder = self._folder
-        shared = self._shared_files.get(DOCKERFILE) if selection.kept else None
-        dockerfile = folder.add_file(DOCKERFILE, shared.data) if shared else None
-        kept = tuple(_saved(each, folder.add_case(each.name, each.files)) for each in selection.kept)
-        prompts = [*self.assignment.existing_prompts, *(each.case.task.turns[0] for each in selection.kept)]
-        queries = trigger_set.select_new(drafter.triggers, [*self._known_queries, *prompts])
-        return SkillReport(
-            skill=self._subject.name,
-            path=self._subject.path,
-            kept=kept,
-            triggers=len(queries),
-            triggers_file=folder.add_file(trigger_set.FILE, trigger_set.to_json(queries))
-            if queries
-            else None,
-            dockerfile=dockerfile,
-            unexercised_sections=selection.unexercised,
-        )
 
 
 def _turns_of(draft: CaseDraft) -> tuple[str, ...]:

@@ -24,7 +24,8 @@ _FROM_DESCRIPTION = """\
 
 Write {cases}. You are shown only the {noun}'s front matter, on purpose. Write what real users in this
 area would ask for, and check what they would want to get, whichever way an agent goes about it. Do not guess
-at the {noun}'s own conventions: accept every result that a reasonable user would accept."""
+at the {noun}'s own conventions: accept every result that a reasonable user would accept. If the front
+matter is empty, write everyday tasks of the people who work on this project."""
 
 _FROM_BODY = """\
 # Your task
@@ -155,7 +156,7 @@ These drafts of yours are in the current directory. They were tried, and rejecte
 {reasons}
 
 Correct each one in place and keep its name, or delete it if it cannot be made sound. Write no other case.
-This is the only second attempt."""
+A draft that you leave unchanged is dropped, and there is no further attempt."""
 
 _KEEP_PROMPTS = """\
 They are converted from the evals in the read-only folder that the variable EVALS names. Each prompt must stay
