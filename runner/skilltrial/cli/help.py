@@ -33,9 +33,11 @@ class SectionedGroup(click.Group):
     """A group whose help lists its subcommands in sections. `sections` has the subcommands of each title."""
 
     def __init__(self, *args: Any, sections: Mapping[str, Sequence[click.Command]], **kwargs: Any) -> None:
-        commands = [command for section in sections.values() for command in section]
-        super().__init__(*args, commands=commands, **kwargs)
+        super().__init__(*args, **kwargs)
         self._sections = sections
+        for section in sections.values():
+            for command in section:
+                self.add_command(command)
 
     def get_help(self, ctx: click.Context) -> str:
         import cloup
