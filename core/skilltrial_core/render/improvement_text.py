@@ -261,6 +261,11 @@ def _notes(result: ImproveResult, words: CaseWords) -> list[str]:
         moved = capitalize(words.name(result.moved))
         notes.append(f"{moved} changed sets since the last search, so that both sets have failures.")
     gain = result.test.gain_points if result.test else None
+    if result.finding is Finding.BETTER:
+        notes.append(
+            "The final test stops as soon as it is sure, so it tends to overstate the gain. The true gain "
+            "may be near the lower end of the interval."
+        )
     if gain and gain.low > 0 and result.conclusion is ImproveConclusion.NOT_CONFIRMED:
         notes.append(
             "The interval is above zero, but that is not enough for `better`. The final test needs more "

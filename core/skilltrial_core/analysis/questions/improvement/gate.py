@@ -6,11 +6,13 @@ suspicion is then tested on fresh pairs, with the same tests and the same false-
 
 from collections.abc import Mapping, Sequence
 
+from skilltrial_core.analysis.questions.improvement.first_look import first_trials
 from skilltrial_core.analysis.questions.improvement.source import (
     CURRENT,
     ImproveSource,
     PairResult,
     PairsByCase,
+    SearchSettings,
 )
 from skilltrial_core.records.estimates import Decision
 from skilltrial_core.records.improvement import GateResult
@@ -20,14 +22,18 @@ from skilltrial_core.stats.confirmation import CaseSamples, FalseAlarmBudget, Ro
 
 
 def run_gate(
-    source: ImproveSource, draft: int, training: Sequence[str], held_out: PairsByCase, trials: int
+    source: ImproveSource,
+    draft: int,
+    training: Sequence[str],
+    held_out: PairsByCase,
+    settings: SearchSettings,
 ) -> tuple[GateResult, PairsByCase]:
     """Test each regression that the planned pairs suggest. Return the verdict, and all pairs that it saw.
 
-    `held_out` has every held-out case, with its pairs from the final test. `trials` is the number of planned
-    pairs per case.
+    `held_out` has every held-out case, with its pairs from the final test.
     """
-    known = _planned_pairs(source, draft, training, held_out, trials)
+    trials = settings.trials
+    known = _planned_pairs(source, draft, training, held_out, settings)
     budget = FalseAlarmBudget(ConfirmationPlan().false_alarms, len(known), trials)
     fresh: dict[str, list[PairResult]] = {name: [] for name in known}
     while True:
@@ -43,10 +49,16 @@ def run_gate(
 
 
 def _planned_pairs(
-    source: ImproveSource, draft: int, training: Sequence[str], held_out: PairsByCase, trials: int
+    source: ImproveSource,
+    draft: int,
+    training: Sequence[str],
+    held_out: PairsByCase,
+    settings: SearchSettings,
 ) -> dict[str, list[PairResult]]:
     """Return the planned pairs of every case. A case gets no more once they cannot change a suspicion."""
-    pairs = {name: list(held_out.get(name, ())) for name in sorted([*training, *held_out])}
+    trials = settings.trials
+    known = {**held_out, **source.compare([draft], CURRENT, training, first_trials(settings))[draft]}
+    pairs = {name: list(known[name]) for name in sorted(known)}
     for number in range(1, trials + 1):
         wanted = [name for name in pairs if len(pairs[name]) < number and _is_open(pairs[name], trials)]
         if cases := [name for name in wanted if name in held_out]:

@@ -115,14 +115,16 @@ def _test_draft(
         return evolve(outcome, conclusion=ImproveConclusion.CUT_SHORT)
     if test.decision is not Decision.CONFIRMED:
         return evolve(outcome, conclusion=ImproveConclusion.NOT_CONFIRMED)
-    return _check_all_cases(source, outcome, draft.number, settings.trials)
+    return _check_all_cases(source, outcome, draft.number, settings)
 
 
-def _check_all_cases(source: ImproveSource, outcome: SearchOutcome, draft: int, trials: int) -> SearchOutcome:
+def _check_all_cases(
+    source: ImproveSource, outcome: SearchOutcome, draft: int, settings: SearchSettings
+) -> SearchOutcome:
     """Check a confirmed draft with the regression gate, and check that it breaks no hard assertion."""
     look = outcome.look
     held_out = {name: outcome.test_pairs.get(name, ()) for name in look.split.held_out}
-    result, pairs = gate.run_gate(source, draft, look.split.training, held_out, trials)
+    result, pairs = gate.run_gate(source, draft, look.split.training, held_out, settings)
     broken = selection.newly_broken(pairs, look)
     if result.verdict is Verdict.FAIL:
         conclusion = ImproveConclusion.REGRESSION
