@@ -35,7 +35,10 @@ if TYPE_CHECKING:
         "--dockerfile", "only_dockerfile", is_flag=True, help="Write only the Dockerfile, and no case."
     ),
     options.json_flag,
-    shared=[*options.all_except(*options.RUN_ONLY, "case", "invoke", "out"), *options.AUTHOR],
+    shared=[
+        *options.all_except(*options.RUN_ONLY, "case", "invoke", "out", "trials", "base"),
+        *options.AUTHOR,
+    ],
     advanced=[
         click.option(
             "--repository/--no-repository",
@@ -43,7 +46,13 @@ if TYPE_CHECKING:
             default=None,
             help="Show the author this repository's code, so that it can write cases on it. Default: only "
             "for an instruction file, or a skill in a folder such as .claude/skills.",
-        )
+        ),
+        options.shared_option(
+            "base", help="The git ref that cases on the repository use. Default: the default branch."
+        ),
+        options.shared_option(
+            "trials", help="The --trials with which the cost of `run` is estimated. Default: 5."
+        ),
     ],
 )
 def init(

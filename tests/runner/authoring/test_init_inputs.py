@@ -55,6 +55,7 @@ def test_near_misses_come_from_the_most_similar_skills_and_not_from_a_copy(tmp_p
 EVALS = {
     "a.json": '[{"ask": "Fix the \\"caf\\u00e9\\" bug.\\nThen test.", "want": "x"}]',
     "b.yaml": "prompts: ['Translate {{text}} now.']\ntests:\n- vars: {text: good day}\n",
+    "run.yaml": "arguments: Look at {url}.\nurl: example.test/7\n",
     "c.csv": '\ufeffq,a\r\n"Add one, then two.",3\r\n',
     "d.md": '# Evals\n\n1. **Prompt:** "Sort my\n   imports."\n\n| Count the lines. | 3 |\n',
     "e/task.md": "---\nid: 1\n---\nWrite a poem.\n\nKeep it short.\n",
@@ -69,6 +70,7 @@ EVALS = {
         ('fix the "café" bug. Then test.', False),
         ("Translate good day now.", True),
         ("Translate anything now.", False),
+        ("Look at example.test/7.", True),
         ("Add one, then two.", True),
         ("Sort my imports.", True),
         ("Sort my", False),
@@ -93,6 +95,14 @@ def test_refused_evals_are_collected_with_their_inputs_but_no_secret_or_ignored_
     evals = unread_evals.collect(opened, found[0], cases.read(opened, found[0], found).refused, pytest.fail)
     assert [path.rpartition("evals/")[2] for path in evals.files.by_path] == ["evals.json", "files/a.txt"]
     assert [each.prompt for each in evals.without_case(["Go."])] == ["Run."]
+
+
+def test_a_judges_prompt_and_another_skills_evals_are_not_converted(tmp_path):
+    evals = "judges: [{prompt: Rate it.}]\nruns: [{vars: {prompt: %s}, assert: [a]}]\n"
+    files = {"evals/branch-name.yaml": evals % "Mine.", "evals/other.yaml": evals % "Theirs."}
+    opened, found = look(Repo(tmp_path).write(SKILL | files | {"skills/other/SKILL.md": "B"}))
+    collected = unread_evals.collect(opened, found[0], [], pytest.fail)
+    assert [each.prompt for each in collected.found] == ["Mine."] and not collected.has_prompt("Theirs.")
 
 
 @pytest.mark.parametrize(

@@ -15,18 +15,22 @@ from skilltrial import limits
 from skilltrial.errors import UserError
 from skilltrial.masking import is_secret_file
 from skilltrial.reporter import Warn
+from skilltrial.sources.cases import eval_files as eval_index
 from skilltrial.sources.cases import loading, unread
 from skilltrial.sources.formats.detection import eval_files
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.parsing import frontmatter, text
 from skilltrial.sources.parsing.models import normalize_key
-from skilltrial.sources.relpaths import parent, within
+from skilltrial.sources.relpaths import ancestors, parent, within
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.records.bundle import RefusedCase
 
 _TEMPLATE_VARIABLE = re.compile(r"\{\{[^{}]*\}\}")
+_ANY_PLACEHOLDER = re.compile(rf"{_TEMPLATE_VARIABLE.pattern}|\$?\{{\w+\}}")
+_MAX_PLACEHOLDERS = 6  # Matching a template with more of them could take very long.
+_GRADER_KEY = re.compile(r"\w*(?:judges?|graders?)|assert\w*")  # A prompt under such a key is for a judge.
 _INPUT_KEY = re.compile(r"\w*(?:files?|fixtures?|context|setup|workspace|attachments?|turns)")
 _TRIGGER_KEY = re.compile(r"should(?:not)?trigger")
 # What may stand before a prompt on its line: a list marker, a quote marker, a table cell or a label.
@@ -81,9 +85,10 @@ class UnreadEvals:
         return any(map(pattern.search, self._prose))
 
     def _fills(self, template: str, wanted: str) -> bool:
-        """Return whether a text is the template with a value of the evals in place of each `{{variable}}`."""
-        parts = _TEMPLATE_VARIABLE.split(template)
-        match = len(parts) > 1 and re.fullmatch("(.+?)".join(map(re.escape, parts)), wanted)
+        """Return whether a text is the template with a value of the evals in place of each placeholder."""
+        parts = _ANY_PLACEHOLDER.split(template)
+        is_template = 0 < len(parts) - 1 <= _MAX_PLACEHOLDERS
+        match = is_template and re.fullmatch("(.+?)".join(map(re.escape, parts)), wanted)
         return bool(match and self._values.issuperset(match.groups()))
 
     @cached_property
@@ -130,10 +135,21 @@ def collect(repo: Repository, subject: Subject, refused: Sequence[RefusedCase], 
             paths.append(path)
         except UserError as error:
             warn(f"The evals in {path} are not converted: {error}")
+    others = _evals_of_other_skills(repo, subject).difference(paths)
+    files = files.where(lambda entry: others.isdisjoint((entry.path, *ancestors(entry.path))))
     # A file that git ignores may hold anything, so it is not sent to a model.
     shareable = files.where(lambda entry: reader.is_tracked(entry.path) and not is_secret_file(entry.path))
     paths = [path for path in paths if any(within(entry.path, path) for entry in shareable.entries)]
     return UnreadEvals(tuple(paths), shareable)
+
+
+def _evals_of_other_skills(repo: Repository, subject: Subject) -> set[str]:
+    """Return the files and folders of other skills' evals, which may lie beside the subject's own."""
+    index = eval_index.index(repo)
+    paths = {file.path for file in index.outside_skills if file.owners and subject.path not in file.owners}
+    return paths.union(
+        *(folders for owner, folders in index.case_folders.items() if owner not in (None, subject.path))
+    )
 
 
 def _load(reader: CaseReader, subject: Subject, path: str) -> Tree:
@@ -202,7 +218,8 @@ def _evals_in_data(file: str, data: Any) -> Iterator[FoundEval]:
         if eval_files.PROMPT_KEY.fullmatch(key) and isinstance(value, str)
     )
     if (key := next(keys, None)) is None:
-        for value in data.values() if isinstance(data, dict) else data:
+        inner = [value for name, value in fields.items() if not _GRADER_KEY.fullmatch(name)]
+        for value in inner if isinstance(data, dict) else data:
             yield from _evals_in_data(file, value)
     elif not any(map(_TRIGGER_KEY.fullmatch, fields)) and not key.endswith("file"):
         prompt = fields.pop(key).strip()
