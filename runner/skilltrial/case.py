@@ -4,7 +4,8 @@ Every case format is imported into these types. Their digests are keys in the st
 later goes into a digest only when it is set. That keeps the keys of older cases the same.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 from attrs import evolve, frozen
@@ -17,6 +18,8 @@ from skilltrial_core.records.subjects import SubjectKind
 
 ANY_HOST = "*"  # In a list of hosts, this allows every public host.
 SKILL_FILE = "SKILL.md"  # The main file of a skill.
+# The Unix time of a checkout's commit. Its files are up to a second older, which tells them from any other.
+CHECKOUT_TIME = 1_700_000_002
 
 
 @frozen
@@ -93,6 +96,36 @@ class Startup:
     folders: tuple[str, ...] = ()  # Empty folders to create, because the format's own runner provides them.
 
 
+class Checkout(Protocol):
+    """The files of one commit of the user's repository that every arm gets. They are not held in memory."""
+
+    commit: str
+    paths: Sequence[str]
+    left_out: Sequence[str]  # The files and folders that no arm may get, even from an image.
+    size: int  # In bytes.
+
+    @property
+    def digest(self) -> str:
+        """Return a hash of the files."""
+
+    @property
+    def secret_files(self) -> Tree:
+        """Return the files that are named like secrets."""
+
+    @property
+    def documents(self) -> Tree:
+        """Return the Markdown and text documents, as far as they fit in a limit."""
+
+    def read(self, paths: Collection[str]) -> Tree:
+        """Return those of these files that the checkout has."""
+
+    def named_in(self, text: str, folder: str = ".") -> Tree:
+        """Return the files whose paths, from the root or from `folder`, are words of the text."""
+
+    def folder(self) -> Path:
+        """Return a folder with the files and a `.git` that has one commit. The first call may take long."""
+
+
 @frozen
 class Environment:
     """The container in which the agent works. With neither `image` nor `build`, it uses the run's image."""
@@ -108,6 +141,9 @@ class Environment:
     build_timeout: float | None = None
     build_offline: bool = False  # If the image has to be built, its steps get no network.
     startup: Startup | None = None  # With None, the image's ENTRYPOINT is not run.
+    # The case's `repository` key: a ref, or True for the base commit. Loading the case sets `checkout`.
+    repository: bool | str = False
+    checkout: Checkout | None = None  # What the workspace holds before the fixture is copied in.
 
     @property
     def digest(self) -> str:
@@ -116,6 +152,8 @@ class Environment:
         runtime: list[object] = [self.root, self.hosts, self.cpus, self.memory_mb]
         if self.startup and self.startup.health_check:
             runtime.append(self.startup.health_check.argv)
+        if self.repository:
+            runtime.append({"repository": self.checkout.digest if self.checkout else self.repository})
         return digest_of(contents, runtime)
 
 

@@ -8,6 +8,8 @@ SKILL_BYTES = 100 * MB
 SKILL_FILES = 10_000
 FIXTURE_BYTES = 100 * MB
 FIXTURE_FILES = 20_000
+REPOSITORY_BYTES = 6000 * MB  # A commit that is a case's workspace.
+REPOSITORY_FILES = 600_000
 DOCUMENT_BYTES = 5 * MB  # One document, such as a SKILL.md, a case.md or an evals.json.
 NESTING = 50  # The depth of a YAML or JSON document.
 

@@ -8,12 +8,14 @@ from enum import StrEnum
 from attrs import frozen
 
 from skilltrial_core.analysis import refusals, usage
+from skilltrial_core.analysis.analyse import analyse
 from skilltrial_core.analysis.auto_invocation import analyse_auto_invocation
 from skilltrial_core.records.auto_invocation import AutoInvocationResult
 from skilltrial_core.records.bundle import EFFICACY, NEW, Bundle, CaseRecord, Invocation, Trial
 from skilltrial_core.records.estimates import Interval
 from skilltrial_core.records.fields import Count, Ordinal
 from skilltrial_core.records.results import ArmSummary
+from skilltrial_core.records.verdicts import Finding
 from skilltrial_core.rules import FULL_TRIALS, TrialStatus, trial_status
 from skilltrial_core.stats import intervals, paired
 
@@ -69,6 +71,20 @@ class EvalTask:
 
     name: str
     pairs: tuple[EvalPair, ...]
+    has_verifier: bool = True  # without one, `success` only says that the agent finished
+
+
+@frozen(kw_only=True)
+class JudgedResult:
+    """The outcome of all pairs, as `run` decides them, for a suite in which some tasks have a rubric."""
+
+    judge: str | None
+    finding: Finding
+    answer: str  # the finding as a sentence
+    wins: Count
+    ties: Count
+    losses: Count
+    errors: Count
 
 
 @frozen
@@ -119,6 +135,7 @@ class Evaluation:
     tokens_counted: str = TOKENS_COUNTED
     success_delta_points: float | None
     success_delta_interval: Interval | None = None
+    judged: JudgedResult | None = None  # set only if a task has a rubric
     tier: Tier = Tier.SELF
     tier_reason: str = ""
     arms: dict[str, ArmSummary]
@@ -128,7 +145,9 @@ class Evaluation:
 
     @property
     def why_not_scored(self) -> str | None:
-        """Return why this eval did not measure the whole suite, or None if it did."""
+        """Return why this eval cannot be scored on its suite, or None if it can."""
+        if self.judged:
+            return "a judge decided some of its pairs, and the score counts only verifiers"
         if not self.complete or self.pairs < self.planned_pairs or self.success_delta_points is None:
             cause = f": {self.stopped}" if self.stopped else ""
             return f"only {self.pairs} of {self.planned_pairs} pairs ran and were graded{cause}"
@@ -159,6 +178,7 @@ def evaluate(
     notes = (*bundle.notes, *refusals.describe_refusals(bundle.refused))
     if 0 < pairs_with_tokens < pairs:
         notes += (f"Tokens are known for only {pairs_with_tokens} of the {pairs} pairs.",)
+    judged = _judged_result(bundle) if any(case.rubric for case in bundle.cases) else None
     return Evaluation(
         id=hashlib.sha256(json.dumps([suite.digest, run_ids]).encode()).hexdigest(),
         skill=bundle.skill,
@@ -182,13 +202,14 @@ def evaluate(
         directional=bundle.trials < FULL_TRIALS,
         pairs=pairs,
         planned_pairs=planned_pairs,
-        complete=pairs > 0 and pairs == planned_pairs,
+        complete=pairs > 0 and pairs == planned_pairs and not (judged and judged.errors),
         partial=bundle.partial or bool(bundle.refused),
         stopped=bundle.stopped,
         token_delta_percent=intervals.token_change(tokens),
         token_delta_interval=intervals.drop_if_too_wide(intervals.token_delta(tokens)),
         success_delta_points=success_delta.estimate if success_delta else None,
         success_delta_interval=success_delta,
+        judged=judged,
         tier_reason="it has not been checked against a baseline",
         arms=usage.summarize_arms(bundle),
         tasks=tasks,
@@ -197,8 +218,9 @@ def evaluate(
 
 
 def task_successes(tasks: Sequence[EvalTask]) -> list[list[tuple[bool, bool]]]:
-    """Return for each task and each pair whether the trials with and without the skill succeeded."""
-    return [[(pair.new.success, pair.none.success) for pair in task.pairs] for task in tasks]
+    """Return whether the two trials of each pair succeeded, for each task that has a verifier."""
+    verified = [task for task in tasks if task.has_verifier]
+    return [[(pair.new.success, pair.none.success) for pair in task.pairs] for task in verified]
 
 
 def task_tokens(tasks: Sequence[EvalTask]) -> list[list[tuple[int, int]]]:
@@ -215,7 +237,23 @@ def task_tokens(tasks: Sequence[EvalTask]) -> list[list[tuple[int, int]]]:
 
 def _make_task(case: CaseRecord) -> EvalTask:
     pairs = paired.complete_pairs(case, EFFICACY)
-    return EvalTask(case.name, tuple(EvalPair(_make_trial(new), _make_trial(none)) for new, none in pairs))
+    eval_pairs = tuple(EvalPair(_make_trial(new), _make_trial(none)) for new, none in pairs)
+    return EvalTask(case.name, eval_pairs, has_verifier=case.has_verifier or not case.rubric)
+
+
+def _judged_result(bundle: Bundle) -> JudgedResult:
+    """Return the finding of the skill against no skill, with the judge's choices."""
+    results = analyse(bundle)
+    badge = results.badges[EFFICACY.name]
+    return JudgedResult(
+        judge=bundle.setup.judge,
+        finding=results.findings[EFFICACY.name] or Finding.INCONCLUSIVE,
+        answer=badge.finding_text or "",
+        wins=badge.tally.wins,
+        ties=badge.tally.ties,
+        losses=badge.tally.losses,
+        errors=badge.tally.errors,
+    )
 
 
 def _make_trial(trial: Trial) -> EvalTrial:

@@ -6,12 +6,15 @@ from skilltrial_core.records.results import ArmSummary
 from skilltrial_core.records.verdicts import FULL_TRIALS
 from skilltrial_core.render import formatting
 from skilltrial_core.render.results_text import TextLine
+from skilltrial_core.render.summary import FINDING_TONES
 from skilltrial_core.text import plural
 
 
 def answer(evaluation: Evaluation) -> TextLine:
     """Return whether the skill helps on the suite. It claims a change only if the interval excludes zero."""
     noun = evaluation.invocation.subject_kind.noun
+    if evaluation.judged:
+        return TextLine(evaluation.judged.answer, FINDING_TONES[evaluation.judged.finding])
     with_skill, without = evaluation.arms.get(NEW), evaluation.arms.get(NONE)
     if not (with_skill and without) or evaluation.success_delta_points is None:
         return TextLine(
@@ -53,6 +56,10 @@ def rows(evaluation: Evaluation) -> list[tuple[str, str]]:
         ("model", evaluation.model or "none"),
         ("image", evaluation.image or "none"),
     ]
+    if judged := evaluation.judged:
+        counts = f"{judged.wins} won, {judged.ties} tied and {judged.losses} lost"
+        errors = f"; {judged.errors} had no result" if judged.errors else ""
+        table[:0] = [("pairs", counts + errors), ("judge", judged.judge or "none")]
     if evaluation.auto_invocation:
         table.insert(0, ("--invoke auto", evaluation.auto_invocation.answer))
     if evaluation.directional:
@@ -71,9 +78,12 @@ def rows(evaluation: Evaluation) -> list[tuple[str, str]]:
 
 def _describe_arm(arm: ArmSummary | None) -> str:
     """Describe an arm's pass rate, errors, tokens and cost in one line."""
-    if arm is None or arm.success_rate is None:
+    if arm is None or arm.trials == arm.errors:
         return "no trial ran"
-    parts = [f"{formatting.percent(arm.success_rate)} of {plural(arm.trials - arm.errors, 'trial')} pass"]
+    trials = plural(arm.trials - arm.errors, "trial")
+    parts = [
+        trials if arm.success_rate is None else f"{formatting.percent(arm.success_rate)} of {trials} pass"
+    ]
     if arm.errors:
         parts.append(f"{arm.errors} more ended in an error")
     if arm.tokens:

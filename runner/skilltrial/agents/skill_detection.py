@@ -16,6 +16,7 @@ from skilltrial import limits
 from skilltrial.agents import skill_parts, skill_text
 from skilltrial.case import Plugin, SubjectFiles, Task
 from skilltrial.text import is_text
+from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import SkillEvidence
 from skilltrial_core.text import plural
 
@@ -179,7 +180,9 @@ def lines_not_in(lines: frozenset[str], texts: Iterable[str]) -> frozenset[str]:
 def texts_of_task(task: Task) -> Iterator[str]:
     """Yield the texts that the model may see on every arm: the prompts, the fixture and the companions."""
     yield from task.turns
-    for tree in (task.fixture, *(companion.tree for companion in task.companions)):
+    # A subject often repeats a part of the project's own documents, which any arm may read.
+    documents = task.environment.checkout.documents if task.environment.checkout else Tree()
+    for tree in (task.fixture, documents, *(companion.tree for companion in task.companions)):
         for entry in tree.entries:
             if len(entry.data) <= limits.DOCUMENT_BYTES and is_text(entry.data):
                 yield entry.data.decode(errors="replace")

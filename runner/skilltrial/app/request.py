@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from skilltrial import paths
 from skilltrial.app import configuration
@@ -49,9 +49,7 @@ class CommandRequest:
             return self.settings.store
         if self.optional_repo is None:
             return paths.cache_folder() / "store"
-        root = self.optional_repo.root
-        git_folder = plumbing.try_run(root, "rev-parse", "--git-common-dir") or ".git"
-        return root / git_folder / "skilltrial" / "store"
+        return plumbing.common_folder(self.optional_repo.root) / "skilltrial" / "store"
 
     def select_skill(self, all_skills: Sequence[Subject], name: str) -> Subject:
         """Return the skill with this name or path. Raise `UserError` if there is not exactly one."""
@@ -75,4 +73,4 @@ def make_request(
     except UserError:
         repo = None
     settings = configuration.resolve_settings(given, environ, repo.root if repo else None)
-    return CommandRequest(settings, reporter, folder, repo)
+    return CommandRequest(settings, reporter, folder, repo and evolve(repo, base_ref=settings.base))

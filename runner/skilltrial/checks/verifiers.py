@@ -17,6 +17,7 @@ from skilltrial.checks.static import EMPTY_RUN
 from skilltrial.engine.consent import network_opener, with_permissions
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.grading import grader
+from skilltrial.engine.images import ensure_case_image
 from skilltrial.engine.scheduling import pool
 from skilltrial.engine.store import WorkspaceSnapshot
 from skilltrial.engine.trial import changes
@@ -59,7 +60,9 @@ def _case_problems(
         yield warning(f"{refusal} (Its verifier was not tried.)")
         is_permitted = False
     try:
-        image = context.sandbox_provider.ensure_image(case.task.environment, without=[skill.install_name])
+        # Without permission for what the case asks for, its image is built but its set-up must not run.
+        task = case.task if is_permitted else evolve(case.task, setup=None)
+        image = ensure_case_image(context.sandbox_provider, context.settings, task, [skill.install_name])
         if not is_permitted:
             return
         trials = TrialsWithoutAgent(context, skill.name, case, image)
@@ -102,7 +105,12 @@ class TrialsWithoutAgent:
             answer = self._run_solution(sandbox, solution) if solution else ""
             sandbox.stop_agent()
             workspace = WorkspaceSnapshot(sandbox.changes(), answer)
-            run = evolve(EMPTY_RUN, changes=changes.describe_changes(case.task.fixture, workspace.delta))
+            run = evolve(
+                EMPTY_RUN,
+                changes=changes.describe_changes(
+                    workspace.delta.initial_files(case.task.fixture), workspace.delta
+                ),
+            )
             grade = grader.grade_case(self.context.settings, sandbox, case, run, workspace)
             return grade.hard_assertion or grade.verifier or CheckResult(None), workspace
 

@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 from skilltrial import interrupts
 from skilltrial.engine import consent, forced_pairs, preflight, redaction
 from skilltrial.engine.context import RunContext
+from skilltrial.engine.images import ensure_case_image
 from skilltrial.engine.permission_checks import check_permissions
 from skilltrial.engine.plan import Experiment
 from skilltrial.engine.scheduling.dispatcher import Dispatcher
@@ -16,7 +17,7 @@ from skilltrial.engine.scheduling.scheduler import ExperimentScheduler
 from skilltrial.engine.store import utc_timestamp
 from skilltrial.engine.trial.source import TrialOrigin, TrialSource
 from skilltrial.errors import UserError
-from skilltrial.sandboxes.protocol import Image, SandboxProvider
+from skilltrial.sandboxes.protocol import Image
 from skilltrial_core.analysis import edit_results, refusals
 from skilltrial_core.records.bundle import Bundle, CaseRecord, Invocation, LoadingTrials, Usage, total_usage
 
@@ -67,7 +68,7 @@ def prepare_experiment(
     ]
     for message in dict.fromkeys([*unmeasured, *refused, *warnings, *notes, *case_notes]):
         context.reporter.warn(f"{experiment.skill}: {message}")
-    images = _ensure_images(context.sandbox_provider, experiment)
+    images = _ensure_images(context, experiment)
     loading = (
         prepare_loading_experiment(context, experiment.loading.experiment) if experiment.loading else None
     )
@@ -78,7 +79,7 @@ def prepare_loading_experiment(context: RunContext, experiment: Experiment) -> P
     """Build the images of an experiment whose cases are queries. The warnings about cases do not apply."""
     require_consent(context, experiment)
     source = context.trial_source
-    images = _ensure_images(context.sandbox_provider, experiment)
+    images = _ensure_images(context, experiment)
     return PreparedExperiment(experiment, source, source.origin(experiment), images)
 
 
@@ -108,12 +109,14 @@ def _check_instruction_files(context: RunContext, experiment: Experiment) -> lis
     return warnings
 
 
-def _ensure_images(provider: SandboxProvider, experiment: Experiment) -> dict[str, Image]:
+def _ensure_images(context: RunContext, experiment: Experiment) -> dict[str, Image]:
     """Return each case's image by case name, and build those that do not exist yet."""
     images = {}
     for case in experiment.cases:
         try:
-            images[case.name] = provider.ensure_image(case.task.environment, without=experiment.skill_names)
+            images[case.name] = ensure_case_image(
+                context.sandbox_provider, context.settings, case.task, experiment.skill_names
+            )
         except UserError as error:
             raise UserError(f"{case.origin}: {error}") from None
     return images

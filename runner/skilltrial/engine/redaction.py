@@ -29,6 +29,8 @@ def mask_for_tasks(
     for task in tasks:
         trees += [task.fixture, task.plugin.files, task.environment.build or Tree()]
         trees += [companion.tree for companion in task.companions]
+        if task.environment.checkout:
+            trees.append(task.environment.checkout.secret_files)
         variables += task.environment.variables
         if task.setup:
             variables += task.setup.variables
@@ -92,6 +94,7 @@ def mask_file_changes(changes: FileChanges, mask: SecretMask) -> FileChanges:
     return evolve(
         changes,
         written=written,
+        originals=mask.tree(changes.originals),
         added=mask_paths(changes.added),
         deleted=mask_paths(changes.deleted),
         omitted=(*mask_paths(changes.omitted), *dropped_paths),

@@ -34,6 +34,7 @@ class Image:
     entrypoint: tuple[str, ...] = ()
     entrypoint_folder: str = "/"
     health_check: HealthCheck | None = None
+    is_set_up: bool = False  # It holds the case's fixture and what the case's set-up script left.
 
 
 @frozen
@@ -102,13 +103,18 @@ class FileChanges:
     modes: tuple[tuple[str, int], ...] = ()  # The permissions that differ from what `Sandbox.put` gives.
     setup: "FileChanges | None" = None  # What the case's set-up changed in the fixture, before the agent ran.
     times: tuple[tuple[str, int], ...] = ()  # Modification times in ns, for paths newer than the image.
+    # In a checkout: what the changed and deleted files held at the snapshot, which no fixture can tell.
+    originals: Tree = field(default=Tree(), eq=False)
 
     def initial_files(self, fixture: Tree) -> Tree:
-        """Return the files as the agent found them: the fixture, with the set-up's changes applied."""
-        if self.setup is None:
-            return fixture
-        removed = {*self.setup.deleted, *self.setup.omitted}
-        return fixture.where(lambda entry: entry.path not in removed) | self.setup.written
+        """Return the files as the agent found them: the fixture, with the set-up's changes applied.
+
+        Of a checkout, only the files that have changed since are included.
+        """
+        if self.setup:
+            removed = {*self.setup.deleted, *self.setup.omitted}
+            fixture = fixture.where(lambda entry: entry.path not in removed) | self.setup.written
+        return fixture | self.originals if self.originals else fixture
 
 
 class Sandbox(Protocol):
@@ -149,10 +155,11 @@ class Sandbox(Protocol):
     def take_snapshot(self) -> None:
         """Record the state of the workspace, for `changes` to compare with."""
 
-    def end_setup(self) -> None:
+    def end_setup(self) -> bool:
         """Record the changes since the snapshot as the set-up's, and take a new snapshot.
 
-        The processes that are running now become services, which `stop_agent` does not kill.
+        The processes that are running now become services, which `stop_agent` does not kill. Return whether
+        there are any.
         """
 
     def stop_agent(self) -> None:
@@ -196,7 +203,14 @@ class SandboxProvider(Protocol):
     def ensure_image(self, environment: Environment, *, without: Sequence[str] = ()) -> Image:
         """Find, pull or build the environment's image. Raise `UserError` if that fails.
 
-        Any copy of a skill that `without` names is removed from the image.
+        Any copy of a skill that `without` names is removed from the image. If the environment has a checkout,
+        each sandbox starts with it in the workspace.
+        """
+
+    def ensure_set_up(self, spec: SandboxSpec, key: str, set_up: Callable[[Sandbox], bool]) -> Image:
+        """Return an image that holds what `set_up` leaves in a sandbox. It is called once for each `key`.
+
+        Return `spec.image` if `set_up` returns False, or if this provider cannot keep a sandbox's files.
         """
 
     def prepare(self, runtime: str | None) -> None:

@@ -8,10 +8,13 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
+from attrs import evolve
+
+from skilltrial import limits
 from skilltrial.case import Environment
 from skilltrial.errors import SandboxError, UserError
 from skilltrial.sandboxes import threads
@@ -39,6 +42,8 @@ empty=$(git mktree) &&
 commit=$(git -c user.name=skilltrial -c user.email=skilltrial@localhost commit-tree -m Start "$empty") &&
 git worktree add --quiet --detach "$1/workspace" "$commit" && chmod -R a-w "$1/skills"
 """
+# A checkout has its own repository. The copy keeps the modification times, by which its files are recognised.
+_COPY_CHECKOUT = 'cp -pPR "$2/." "$1/workspace" && chmod -R a-w "$1/skills"'
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +77,13 @@ class WorktreeProvider:
             raise UserError("A case has its own image, which needs a container. Use --sandbox docker.")
         if environment.root:
             raise UserError("A case runs as root, which needs a container. Use --sandbox docker.")
+        if environment.checkout:
+            environment.checkout.folder()
         return Image(None, digest_of("worktree", runtimes.host_platform()), "workspace")
+
+    def ensure_set_up(self, spec: SandboxSpec, key: str, set_up: Callable[[Sandbox], bool]) -> Image:
+        """Return the image as it is. Each workspace has another path, which installed tools record."""
+        return spec.image
 
     def prepare(self, runtime: str | None) -> None:
         """Warn once that there is no isolation, and download the agent's program for this machine."""
@@ -108,11 +119,14 @@ class WorktreeProvider:
                 skills=f"{root}/skills",
                 runtime=self._runtime_paths.get(spec.runtime or ""),
             )
-            sandbox = SupervisedSandbox(supervisor, spec, layout, self._limits)
+            checkout = spec.environment.checkout
+            # The copy of the files and of git's objects does not count against the agent's disk limit.
+            disk_mb = self._limits.disk_mb + (3 * checkout.size // limits.MB if checkout else 0)
+            sandbox = SupervisedSandbox(supervisor, spec, layout, evolve(self._limits, disk_mb=disk_mb))
             stack.enter_context(self._sandboxes.track(sandbox))
             for skill in spec.skills:
                 sandbox.put(skill.tree, sandbox.skill_dir(skill.name))
-            _make_worktree(sandbox, root)
+            _make_worktree(sandbox, root, checkout.folder() if checkout else None)
             log.debug("made worktree %s for %s", root, dict(spec.labels))
             yield sandbox
 
@@ -177,10 +191,10 @@ class _LocalSupervisor:
         self._socket.close()
 
 
-def _make_worktree(sandbox: Sandbox, root: Path) -> None:
-    """Turn the workspace into a git worktree, and make the skills read-only."""
+def _make_worktree(sandbox: Sandbox, root: Path, checkout: Path | None) -> None:
+    """Turn the workspace into a git worktree or a copy of a checkout, and make the skills read-only."""
     stderr = bytearray()
-    argv = ["sh", "-c", _MAKE_WORKTREE, "sh", str(root)]
+    argv = ["sh", "-c", _COPY_CHECKOUT if checkout else _MAKE_WORKTREE, "sh", str(root), str(checkout or "")]
     # There is always one second left, so the command has no time limit.
     command = Command(argv, seconds_left=lambda: 1, stderr=stderr.extend)
     if sandbox.run(command).status != 0:

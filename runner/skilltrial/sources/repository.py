@@ -40,6 +40,7 @@ class Repository:
 
     root: Path
     snapshot: CommitView | None = field(default=None, eq=False, repr=False)  # It replaces the working tree.
+    base_ref: str | None = field(default=None, eq=False)  # The value of --base, for `repository: true`.
     cache: dict[object, Any] = field(factory=dict, init=False, eq=False, repr=False)
 
     @classmethod

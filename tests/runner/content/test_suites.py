@@ -131,7 +131,6 @@ def test_the_repositorys_suite_comes_before_the_packages(tmp_path):
     ("content", "message"),
     [
         ({"README.md": ""}, "has no tasks"),
-        ({"a/case.md": "## Prompt\nGo.\n## Rubric\n- Good.\n"}, "has no verifier"),
         (TASK | {"suite.toml": "timout = 3"}, "did you mean timeout"),
         (TASK | {"suite.toml": "version = "}, "not valid TOML"),
         (TASK | {"suite.toml": ""}, "names no fixture"),
@@ -171,10 +170,9 @@ def test_a_refused_task_is_left_out_and_changes_the_digest(tmp_path):
     gpu = harbor("tasks/gpu") | {"tasks/gpu/task.toml": "[environment]\ngpus = 1\n"}
     judged = {"tasks/judged/case.md": "## Prompt\nGreet.\n\n## Rubric\n- Is polite.\n"}
     suite = suites.load(folder(tmp_path / "bench", gpu | judged), None)
-    assert [case.name for case in suite.cases] == ["one"]
-    reasons = {task.name: task.reason for task in suite.refused}
-    assert reasons.keys() == {"gpu", "judged"}
-    assert "asks for a GPU" in reasons["gpu"] and "has no verifier" in reasons["judged"]
+    assert [case.name for case in suite.cases] == ["judged", "one"]
+    (refused,) = suite.refused
+    assert refused.name == "gpu" and "asks for a GPU" in refused.reason
     assert suite.digest != runnable.digest
     with pytest.raises(UserError, match=r"every task of the suite is refused.*asks for a GPU"):
         suites.load(folder(tmp_path / "only-gpu", gpu), None)

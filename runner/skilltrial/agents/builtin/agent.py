@@ -96,7 +96,10 @@ class _ToolLoop:
     def send_turn(self, number: int, prompt: str, transcript: TranscriptRecorder) -> TurnState:
         """Add one turn of the user, and run the loop until the model has answered it."""
         if self.small and number == 1:
-            prompt = prompts.with_files(prompt, self.agent_input.task.fixture)
+            task = self.agent_input.task
+            checkout = task.environment.checkout
+            files = checkout.named_in(prompt) | task.fixture if checkout else task.fixture
+            prompt = prompts.with_files(prompt, files)
         self.messages.append({"role": "user", "content": [_text_block(prompt)]})
         turn = TurnState()
         try:

@@ -1,6 +1,7 @@
 """`clean`: remove stored trials, and the containers, volumes and images that runs left in Docker."""
 
 import math
+import shutil
 from pathlib import Path
 
 from attrs import frozen
@@ -9,6 +10,7 @@ from skilltrial.app.request import CommandRequest
 from skilltrial.engine.store import Store, StoreEntry
 from skilltrial.limits import MB
 from skilltrial.reporter import Reporter
+from skilltrial.sources.checkout import folders
 
 
 @frozen
@@ -26,8 +28,8 @@ def clean(
 ) -> CleanReport:
     """Remove expired trials, and the oldest others until the store fits in `max_megabytes`.
 
-    With `everything`, remove all trials. With `docker`, clean up in Docker too. With `preview`, only report
-    which trials would be removed.
+    With `everything`, remove all trials and checkouts. With `docker`, clean up in Docker too. With `preview`,
+    only report which trials would be removed.
     """
     store = Store(request.store_folder, request.settings.max_age)
     bytes_left = math.inf if max_megabytes is None else max_megabytes * MB
@@ -41,6 +43,8 @@ def clean(
     removed_from_docker = {}
     if not preview:
         store.remove(dropped)
+        if everything and request.optional_repo:
+            shutil.rmtree(folders.cache_folder(request.optional_repo.root), ignore_errors=True)
         if docker:
             removed_from_docker = _clean_docker(request.reporter, base_image_too=everything)
     return CleanReport(store.root, kept, dropped, removed_from_docker)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from attrs import evolve
@@ -11,8 +12,10 @@ from skilltrial.app.planning import planner
 from skilltrial.app.request import CommandRequest
 from skilltrial.app.running import SavedDocument as SavedDocument
 from skilltrial.app.running import run_experiment
+from skilltrial.case import SubjectFiles
 from skilltrial.engine import plan
 from skilltrial.engine.estimate import DryRun
+from skilltrial.errors import UserError
 from skilltrial.paths import display_path
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.settings import Settings
@@ -40,11 +43,17 @@ def evaluate(
     the eval is then marked as partial, so that it is not scored.
     """
     repo, settings, warn = request.optional_repo, request.settings, request.reporter.warn
-    suite = suites.load(suite_name, repo.root if repo else None)
+    suite = suites.load(suite_name, repo.root if repo else None, partial(_load_companion, request))
     skill = _load_skill(request, source)
+    suite = suites.with_checkouts(suite, repo, skill.files)
     with_tier = trust.make_tier_assigner(baselines=baselines, keys=keys, warn=warn)
     name = skill.files.name
     runnable, refused = planner.split_cases(f"the suite {suite.id}", suite.cases, suite.refused, settings)
+    for case in runnable:
+        if any(companion.name == name for companion in case.task.companions):
+            raise UserError(
+                f"{case.origin}: `skills` names {name}, so both arms would have it; remove it there"
+            )
     cases = [skill_copies.remove_external_skill_from_case(case, skill.files) for case in runnable]
     experiment = plan.plan_against_none(skill.files, cases, settings, name=name, path=skill.source, key=name)
     experiment = evolve(
@@ -99,6 +108,15 @@ def _load_skill(request: CommandRequest, source: str) -> remote.FetchedSubject:
         skill = request.select_skill(subjects.discover(repo), source)
         return remote.FetchedSubject(skill.load_files(repo), display_path(skill.folder, folder))
     return remote.load(source if folder == Path.cwd() else str(folder / source))
+
+
+def _load_companion(request: CommandRequest, name: str, origin: str) -> SubjectFiles:
+    """Load a skill of the current repository that the case in the file `origin` names under `skills`."""
+    try:
+        skills = subjects.skills_among(subjects.discover(request.repo))
+        return subjects.select(skills, name, request.repo.root).load_files(request.repo)
+    except UserError as error:
+        raise UserError(f"{origin}: {error}") from None
 
 
 def _command_to_reproduce(skill: str, suite: str, setup: RunSetup, settings: Settings) -> str:

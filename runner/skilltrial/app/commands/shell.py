@@ -10,6 +10,7 @@ from skilltrial.app.running import open_store
 from skilltrial.case import SubjectFiles, Task
 from skilltrial.engine.consent import network_opener
 from skilltrial.engine.context import RunContext
+from skilltrial.engine.images import ensure_case_image
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.engine.store import Store, StoredRun
 from skilltrial.engine.trial.lifecycle import install_instructions
@@ -54,7 +55,7 @@ def shell(
             warn("The case has changed since that trial. Its changes are applied to the current fixture.")
 
     with RunContext.open(settings, store, request.reporter) as context:
-        image = context.sandbox_provider.ensure_image(task.environment, without=experiment.skill_names)
+        image = ensure_case_image(context.sandbox_provider, settings, task, experiment.skill_names)
         if stored and stored.build and stored.build != image.build_id:
             warn("That trial ran in another build of the image, so its tools may have been different.")
         context.prepare()

@@ -1,12 +1,14 @@
 """Find the base of a change in CI's shallow, detached checkout, and fetch what the comparison needs."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from skilltrial.app.workflow.event import WorkflowEvent
 from skilltrial.errors import UserError
 from skilltrial.reporter import Reporter
-from skilltrial.sources.git import plumbing
+from skilltrial.sources import cases, subjects
+from skilltrial.sources.git import plumbing, remotes
 from skilltrial.sources.git.bases import Base
 from skilltrial.sources.git.remotes import FULL_COMMIT
 from skilltrial.sources.repository import Repository
@@ -51,6 +53,25 @@ def require_merge_of(repo: Repository, pull: int, commit: str) -> None:
             f"The checkout is not the merge of {commit[:12]}, so nothing was run. Check whether pull request "
             f"{pull} has a conflict, or newer commits that you must review first."
         )
+
+
+def fetch_pinned_commits(repo: Repository, subject_paths: Collection[str]) -> None:
+    """Fetch the commits and tags that these subjects' cases name under `repository`.
+
+    Nothing is raised: a case whose commit is still missing is refused when it is loaded.
+    """
+    refs = set()
+    for subject in subjects.discover(repo):
+        if subject.path in subject_paths:
+            refs |= cases.repository_refs(repo, subject)
+    for ref in sorted(refs):
+        if any(plumbing.resolve_commit(repo.root, name) for name in (ref, f"origin/{ref}")):
+            continue
+        # A tag or a branch gets a ref under origin, where loading a case looks for it.
+        refspec = ref if remotes.FULL_COMMIT.fullmatch(ref) else f"{ref}:refs/remotes/origin/{ref}"
+        if plumbing.try_run(repo.root, "check-ref-format", "--allow-onelevel", ref) is not None:
+            with suppress(plumbing.GitError):
+                _fetch(repo.root, _single_commit_options(repo.root), refspec)
 
 
 def fetch_history(repo: Repository, commit: str, reporter: Reporter) -> None:

@@ -77,6 +77,7 @@ def run(
     if run_budget := _run_budget(repo, plan):
         settings = evolve(settings, budget=run_budget * job.share)
         reporter.say(f"This job may spend ${settings.budget:g} of the run's ${run_budget:g}.")
+    repo = evolve(repo, base_ref=plan.base)
     try:
         status = _run_skills(CommandRequest(settings, reporter, repo.root, repo), plan, job.members, show)
     finally:
@@ -118,6 +119,7 @@ def _run_skills(
     """
     try:
         checkout.fetch_history(request.repo, plan.base, request.reporter)
+        checkout.fetch_pinned_commits(request.repo, [skill.path for skill in skills])
         base = Base(plan.base_name or plan.base, plan.base, plan.base_is_target)
         paths = [str(request.repo.root / skill.path) for skill in skills]
         in_other_jobs = {skill for job in plan.jobs for skill in job.members} - set(skills)

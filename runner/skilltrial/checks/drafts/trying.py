@@ -7,6 +7,7 @@ from attrs import evolve
 from skilltrial.case import Case, Script
 from skilltrial.checks import leaks, verifiers
 from skilltrial.engine.context import RunContext
+from skilltrial.engine.images import ensure_case_image
 from skilltrial.engine.store import WorkspaceSnapshot
 from skilltrial.errors import SandboxError, SandboxUnavailable, UserError
 from skilltrial.sources.parsing import text
@@ -22,7 +23,9 @@ def faults(context: RunContext, subject: Subject, case: Case, *, may_quote_answe
     With `may_quote_answer`, the prompt may hold the text that the agent must write.
     """
     try:
-        image = context.sandbox_provider.ensure_image(case.task.environment, without=[subject.install_name])
+        image = ensure_case_image(
+            context.sandbox_provider, context.settings, case.task, [subject.install_name]
+        )
         trials = verifiers.TrialsWithoutAgent(context, subject.name, case, image)
         return list(_faults_in_sandbox(trials, case, may_quote_answer))
     except SandboxUnavailable:

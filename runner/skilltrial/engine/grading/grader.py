@@ -203,7 +203,7 @@ def _reset_workspace(sandbox: Sandbox, fixture: Tree, by_agent: FileChanges) -> 
 
     # Put back the original of everything that differs now, and then apply the agent's changes again.
     differing = {*current.deleted, *(entry.path for entry in current.written.entries)} - set(by_agent.omitted)
-    originals = by_agent.initial_files(fixture).where(lambda entry: entry.path in differing)
+    originals = current.initial_files(fixture).where(lambda entry: entry.path in differing)
     removed_folders = set(current.folders_removed) - set(by_agent.folders_removed)
     sandbox.put(originals | Tree(Entry(f"{path}/") for path in removed_folders), sandbox.workspace)
     sandbox.restore(by_agent)

@@ -20,6 +20,7 @@ from skilltrial.judge import file_kinds
 from skilltrial.judge.file_kinds import FilePriority, FileRanker
 from skilltrial.masking import SecretMask, mask_record
 from skilltrial.settings import Settings
+from skilltrial.sources import relpaths
 from skilltrial.sources.git import linediff
 from skilltrial.tree import Entry, Tree, digest_of
 from skilltrial_core.records.bundle import ChangeKind, FileView, Run, Trial
@@ -106,12 +107,15 @@ class TrialViews:
     def _make_views(self, spec: TrialSpec, run: Run, paths: Sequence[str]) -> list[FileView]:
         """Return a view for each path. The view of an edited file also shows what the agent changed."""
         mask = redaction.mask_for_cases(self.settings, spec.experiment, spec.case)
-        initial = self.store.initial_files(run, spec.task.fixture)
+        written = self.store.written_files(run) or Tree()
+        initial = _assets_in_checkout(spec.case, written, paths) | self.store.initial_files(
+            run, spec.task.fixture
+        )
         relevant = initial.where(lambda entry: printable_path(entry.path) in paths or _is_page_asset(entry))
         before = _regular_files(mask.tree(relevant))
         changed_paths = {change.path for change in run.changes}
         unchanged = before.where(lambda entry: entry.path not in changed_paths)
-        after = unchanged | _regular_files(self.store.written_files(run) or Tree())
+        after = unchanged | _regular_files(written)
 
         requests_by_path = {path: (_view_request(after, path), _view_request(before, path)) for path in paths}
         requests = []
@@ -146,6 +150,15 @@ class TrialViews:
                 if result.final:
                     self.store.add_view(keys[request], views[request])
         return views
+
+
+def _assets_in_checkout(case: Case, written: Tree, paths: Sequence[str]) -> Tree:
+    """Return the files of the case's checkout that the written web pages among `paths` name."""
+    assets, checkout = Tree(), case.task.environment.checkout
+    for path in paths:
+        if checkout and file_kinds.viewer_for(path) == "html" and (page := written.get(path)):
+            assets |= checkout.named_in(page.data.decode(errors="replace"), relpaths.parent(path))
+    return assets
 
 
 def _view_key(request: ViewRequest) -> str:

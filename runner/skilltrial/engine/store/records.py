@@ -92,6 +92,7 @@ class StoredRun:
     setup_archive: str | None = None  # the SHA-256 of setup.tar
     external: StoredDelta | None = None  # what changed outside the workspace, if all of that could be stored
     external_archive: str | None = None  # the SHA-256 of external.tar
+    originals_archive: str | None = None  # the SHA-256 of originals.tar
 
     @property
     def finished(self) -> datetime:

@@ -5,6 +5,7 @@
     runs/ID/run.json                 the run, with a shortened transcript
     runs/ID/workspace.tar            the files that the agent wrote, and its full answer
     runs/ID/setup.tar                the files that the case's setup script wrote
+    runs/ID/originals.tar            what the files that the agent changed in a checkout held before
     runs/ID/external.tar             the files that either of them wrote outside the workspace
     runs/ID/transcript.json          the full transcript
     runs/ID/author.json              only for a job of an author: the paths that were not accepted
@@ -56,7 +57,7 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 # Every name that any release has written in a run's folder.
 _RUN_FILE_NAME = re.compile(
     r"(run|transcript|author|(grade|ruling)\.[0-9a-f.]+)\.json"
-    r"|(workspace|setup|external)\.tar|parents|\.[0-9a-f]+\.tmp"
+    r"|(workspace|setup|external|originals)\.tar|parents|\.[0-9a-f]+\.tmp"
 )
 _SUFFIXES = {"runs": [""], "keys": ["", ".lost"], "skills": [".tar"], "views": [".json"], "judges": [".json"]}
 
@@ -131,6 +132,12 @@ class Store:
         if changes.setup:
             checksum = checksums.save_tree(folder / "setup.tar", changes.setup.written)
             stored = evolve(stored, setup=StoredDelta.of(changes.setup), setup_archive=checksum)
+        # Only diffs need these, and neither a deleted file nor one of git's own has a diff.
+        edited = {path for path in changes.written.by_path if not path.startswith(".git/")}
+        if originals := changes.originals.where(lambda entry: entry.path in edited):
+            stored = evolve(
+                stored, originals_archive=checksums.save_tree(folder / "originals.tar", originals)
+            )
         if is_complete and workspace.external:
             checksum = checksums.save_tree(folder / "external.tar", workspace.external.written)
             stored = evolve(stored, external=StoredDelta.of(workspace.external), external_archive=checksum)
@@ -178,7 +185,11 @@ class Store:
         """Return the workspace as the agent found it: the fixture, with the setup script's changes."""
         stored = self.load_run(run.id)
         setup = self._load_setup_changes(stored) if stored else None
-        return FileChanges(setup=setup).initial_files(fixture)
+        originals = None
+        if stored and stored.originals_archive:
+            archive = self._run_folder(run.id) / "originals.tar"
+            originals = checksums.load_tree(archive, stored.originals_archive)
+        return FileChanges(setup=setup, originals=originals or Tree()).initial_files(fixture)
 
     def _load_workspace_archive(self, stored: StoredRun) -> Tree | None:
         """Return the files that a run wrote and its answer, or None if they are missing or damaged."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from attrs import evolve
+
 from skilltrial import limits
 from skilltrial.case import Script, Task
 from skilltrial.engine.consent import NetworkOpener
@@ -27,6 +29,12 @@ def set_up_workspace(
     Raises `SandboxError` if a service or the script fails.
     """
     startup = task.environment.startup
+    if task.environment.repository and not task.environment.checkout:
+        raise SandboxError("the case has the key `repository`, but it was loaded without a repository")
+    if image and image.is_set_up:
+        # The image has the case's own fixture, and the script may have changed those files.
+        own_paths = task.case_fixture.by_path
+        task = evolve(task, setup=None, fixture=task.fixture.where(lambda entry: entry.path not in own_paths))
     if task.fixture:
         sandbox.put(task.fixture, sandbox.workspace)
     if startup:
@@ -45,6 +53,20 @@ def set_up_workspace(
     sandbox.end_setup()
     # The agent must not read the script: it may show how the task was made, and so give away the answer.
     sandbox.remove(script_folders)
+
+
+def set_up_once(sandbox: Sandbox, task: Task, timeout: float, network: NetworkOpener) -> bool:
+    """Copy in the case's own fixture and run its set-up script. Return whether an image can keep the result.
+
+    An image cannot keep a process that the script leaves running.
+    """
+    assert task.setup
+    sandbox.put(task.case_fixture, sandbox.workspace)
+    sandbox.take_snapshot()
+    script_folder = _run_setup_script(sandbox, task.setup, timeout, network())
+    has_services = sandbox.end_setup()
+    sandbox.remove([script_folder])
+    return not has_services
 
 
 def _run_setup_script(sandbox: Sandbox, script: Script, timeout: float, variables: Mapping[str, str]) -> str:

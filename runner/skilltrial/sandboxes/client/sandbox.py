@@ -4,12 +4,15 @@ import contextlib
 import secrets
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from skilltrial import limits
+from skilltrial.case import CHECKOUT_TIME
 from skilltrial.errors import RunStopped, SandboxError
+from skilltrial.sandboxes.client import originals
 from skilltrial.sandboxes.client.connection import ServeConnection, SupervisorConnection, Transport
 from skilltrial.sandboxes.client.writable_paths import writable_paths
 from skilltrial.sandboxes.protocol import Command, CommandResult, FileChanges, SandboxSpec
@@ -236,13 +239,14 @@ class SupervisedSandbox:
                 self._call("take_external_snapshot", paths=paths)
                 self._has_external_snapshot = True
         self._has_snapshot = True
-        self._call("take_snapshot")
+        self._call("take_snapshot", checkout_time=CHECKOUT_TIME if self._spec.environment.checkout else None)
 
-    def end_setup(self) -> None:
+    def end_setup(self) -> bool:
         """Keep the running processes as services, record the set-up's changes, and take a new snapshot."""
         self._has_services = self._call("keep_services")
         self._setup_changes = evolve(self.changes(), times=())  # The agent's changes will include the times.
         self.take_snapshot()
+        return self._has_services
 
     def changes(self) -> FileChanges:
         """Return what changed in the workspace since the latest snapshot."""
@@ -282,12 +286,19 @@ class SupervisedSandbox:
 
     def _fetch_changes(self, *, external: bool) -> FileChanges:
         """Ask the supervisor for the changes in the workspace, or for those outside it."""
-        *files, reply = self._call_for_frames("changes", limit=limits.SNAPSHOT_BYTES, external=external)
-        written = []
-        for file in files:
-            path, executable, link = file.head
-            written.append(Entry(path, file.body, executable, link))
+        checkout = self._spec.environment.checkout
+        request = partial(self._call_for_frames, "changes", limit=limits.SNAPSHOT_BYTES, external=external)
+        *files, reply = request(digests=None)
+        if checkout and (undecided := reply.head["value"].get("undecided")):
+            *files, reply = request(digests=originals.digests(checkout.folder(), undecided))
         result = reply.head["value"]
+        written: list[Entry] = []
+        before: list[Entry] = []
+        for file in files:
+            path, executable, link, is_original = file.head
+            (before if is_original else written).append(Entry(path, file.body, executable, link))
+        if checkout and result["from_checkout"]:
+            before += originals.read(checkout.folder(), result["from_checkout"]).entries
         return FileChanges(
             written=Tree(written),
             added=tuple(result["added"]),
@@ -299,6 +310,7 @@ class SupervisedSandbox:
             modes=tuple(map(tuple, result["modes"])),
             setup=None if external else self._setup_changes,
             times=tuple(map(tuple, result["times"])),
+            originals=Tree(before),
         )
 
     def _apply(self, changes: FileChanges, folder: str) -> None:

@@ -5,9 +5,11 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Unpack
+
+from attrs import evolve
 
 from skilltrial import limits
 from skilltrial.case import Environment, SubjectFiles
@@ -29,9 +31,11 @@ from skilltrial.sandboxes.docker.attach import DockerAttachment
 from skilltrial.sandboxes.images import cleanup, layout, runtimes
 from skilltrial.sandboxes.images.engine import DOCKER_ERRORS, ENGINE_GONE, DockerEngine
 from skilltrial.sandboxes.images.library import ImageLibrary, sandbox_tag
+from skilltrial.sandboxes.images.origins import make_tag
 from skilltrial.sandboxes.images.volumes import read_only_mount
 from skilltrial.sandboxes.labels import RUN_LABEL
 from skilltrial.sandboxes.protocol import Image, ProviderOptions, Sandbox, SandboxSpec
+from skilltrial.tree import digest_of
 from skilltrial_core.text import plural
 
 # More starts at once only slow each other down, and `close` has to wait for each of them.
@@ -79,6 +83,33 @@ class DockerProvider:
         """Find, pull or build the environment's image, without the skills that `without` names."""
         return self.library.ensure_image(environment, without)
 
+    def ensure_set_up(self, spec: SandboxSpec, key: str, set_up: Callable[[Sandbox], bool]) -> Image:
+        """Run `set_up` in a container and commit that, unless the engine has the result already."""
+        source = sandbox_tag(spec.image)
+        tag = make_tag("setup", digest_of(source, key))
+
+        def make() -> None:
+            self._reporter.say("Running a case's setup.sh once, for all its trials.")
+            with self._open(spec) as (sandbox, container):
+                if set_up(sandbox):
+                    self.library.commit(container, tag)
+                    return
+            self._reporter.warn(
+                "A case's setup.sh leaves a process running, so it runs in every trial. "
+                "Move what it installs into a Dockerfile."
+            )
+            self.engine.api.tag(source, *tag.split(":"))  # This tells later runs not to try again.
+
+        with self.engine.as_user_error("The result of setup.sh could not be kept"):
+            self.library.ensure_tag(tag, make)
+            build_id = self.engine.api.inspect_image(tag)["Id"]
+            if build_id == self.engine.api.inspect_image(source)["Id"]:
+                return spec.image
+            # Each run of a script may leave other files, so stored changes are valid only on this result.
+            image = evolve(spec.image, build_id=build_id, is_set_up=True)
+            self.engine.api.tag(tag, *sandbox_tag(image).split(":"))
+        return image
+
     def prepare(self, runtime: str | None) -> None:
         """Remove what dead runs left, and fill the volumes that hold the supervisor and the agent."""
         with self.engine.as_user_error("Docker could not be prepared"):
@@ -93,10 +124,16 @@ class DockerProvider:
     @contextlib.contextmanager
     def open(self, spec: SandboxSpec) -> Iterator[Sandbox]:
         """Start a container, and connect to its supervisor. Remove the container after the block."""
+        with self._open(spec) as (sandbox, _):
+            yield sandbox
+
+    @contextlib.contextmanager
+    def _open(self, spec: SandboxSpec) -> Iterator[tuple[Sandbox, str]]:
+        """Do the work of `open`, and also yield the container's id."""
         with contextlib.ExitStack() as stack:
             try:
                 with self._start_slot(), self.engine.as_sandbox_error("the container did not start"):
-                    attachment = self._start_container(spec, stack)
+                    container, attachment = self._start_container(spec, stack)
                 sandbox = SupervisedSandbox(attachment, spec, container_layout(spec), self._limits)
                 stack.enter_context(self._sandboxes.track(sandbox))
             except (SandboxError, UserError) as error:
@@ -105,7 +142,7 @@ class DockerProvider:
                     self._engine_is_gone = True
                 self.library.volumes.clear_cache()  # The cause may be a volume that someone has removed.
                 raise error if isinstance(error, SandboxError) else SandboxError(str(error)) from None
-            yield sandbox
+            yield sandbox, container
 
     def cancel(self) -> None:
         """End every sandbox now, start to remove the containers, and refuse to open new ones."""
@@ -155,7 +192,9 @@ class DockerProvider:
                     self._starts_in_progress -= 1
                     self._state_changed.notify_all()
 
-    def _start_container(self, spec: SandboxSpec, stack: contextlib.ExitStack) -> DockerAttachment:
+    def _start_container(
+        self, spec: SandboxSpec, stack: contextlib.ExitStack
+    ) -> tuple[str, DockerAttachment]:
         """Create a container, attach to it and start it. Closing the `stack` removes it."""
         mounts = self._shared_mounts(spec.runtime, self.library.architecture(spec.image))
         mounts += map(self._skill_mount, spec.skills)
@@ -168,7 +207,7 @@ class DockerProvider:
         self._sandboxes.raise_if_cancelled()
         self.engine.api.start(container)
         log.debug("started container %.12s for %s", container, dict(spec.labels))
-        return attachment
+        return container, attachment
 
     def _shared_mounts(self, runtime: str | None, architecture: str) -> list[object]:
         """Return the mounts of the supervisor and the agent's program, and fill their volumes if needed."""

@@ -13,7 +13,7 @@ from skilltrial.sandboxes.images.engine import DockerEngine
 from skilltrial.sandboxes.images.volumes import TARGET_LABEL
 from skilltrial.sandboxes.labels import CONTENT_LABEL, HOST_LABEL, RUN_LABEL, is_abandoned
 
-_OWN_IMAGE_TAG = re.compile(r"skilltrial-(base|kit|box|case|flat|runtime|trusting):")
+_OWN_IMAGE_TAG = re.compile(r"skilltrial-(base|kit|box|case|flat|runtime|setup|trusting):")
 
 
 @frozen

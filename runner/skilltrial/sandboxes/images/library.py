@@ -16,7 +16,7 @@ import filelock
 from attrs import evolve
 
 from skilltrial import paths
-from skilltrial.case import Environment, HealthCheck
+from skilltrial.case import Checkout, Environment, HealthCheck
 from skilltrial.errors import UserError
 from skilltrial.reporter import Reporter
 from skilltrial.sandboxes import supervisor
@@ -43,6 +43,7 @@ class ImageLibrary:
         self.origins = ImageOrigins(engine, self, reporter)
         self._engine = engine
         self._default_image = default_image
+        self._reporter = reporter
         self._images: dict[object, Image] = {}
         self._architectures: dict[str, str] = {}
         self._existing_tags: set[str] = set()
@@ -68,7 +69,13 @@ class ImageLibrary:
                     else:
                         origin = self.origins.from_name(name)
                     self._images[key] = self._adapt(origin, environment, skills_to_remove)
-            return self._images[key]
+            image = self._images[key]
+            if environment.checkout is None:
+                return image
+            with self._engine.as_user_error("The repository could not be added to the image"):
+                return self._with_checkout(
+                    image, environment.checkout, may_have_files=bool(may_contain_skills)
+                )
 
     def architecture(self, image: Image) -> str:
         """Return the image's architecture.
@@ -151,16 +158,51 @@ class ImageLibrary:
                     raise UserError(
                         f"The image {source} cannot run trials: {cause}. Use a Linux image that has a shell."
                     )
-            # Clear this run's labels, or every container that anyone starts from the image would have them.
-            cleared_labels = dict.fromkeys((RUN_LABEL, HOST_LABEL, PROCESS_LABEL, LIFETIME_LABEL), "")
-            settings = {
-                "Labels": {CONTENT_LABEL: tag, **cleared_labels},
-                "Entrypoint": [],
-                "Cmd": ["/bin/sh"],
-            }
-            # Some storage drivers compare every file, which takes minutes for a large image.
-            with contextlib.closing(self._engine.connect(build.BUILD_TIMEOUT, api.api_version)) as slow_api:
-                slow_api.commit(container, *tag.split(":"), conf=settings)
+            self.commit(container, tag)
+
+    def commit(self, container: str, tag: str) -> None:
+        """Save a container's files as the image `tag`."""
+        # Clear this run's labels, or every container that anyone starts from the image would have them.
+        cleared_labels = dict.fromkeys((RUN_LABEL, HOST_LABEL, PROCESS_LABEL, LIFETIME_LABEL), "")
+        settings = {"Labels": {CONTENT_LABEL: tag, **cleared_labels}, "Entrypoint": [], "Cmd": ["/bin/sh"]}
+        # Some storage drivers compare every file, which takes minutes for a large image. A paused supervisor
+        # would look dead in that time.
+        with self._slow_api() as api:
+            api.commit(container, *tag.split(":"), conf=settings, pause=False)
+
+    def _slow_api(self) -> contextlib.closing[Any]:
+        """Return a connection to the engine for calls that may take as long as a build."""
+        return contextlib.closing(self._engine.connect(build.BUILD_TIMEOUT, self._engine.api.api_version))
+
+    def _with_checkout(self, image: Image, checkout: Checkout, *, may_have_files: bool) -> Image:
+        """Return the image with a layer that has the checkout in its workspace.
+
+        A container then gets the files without copying them.
+        """
+        from skilltrial.sandboxes.images import checkouts
+
+        # An image of the user's may hold a clone of the repository, with its history and its cases.
+        stale = [".git", *checkout.left_out] if may_have_files else []
+        result = evolve(image, id=digest_of(image.id, checkout.digest))
+        self._architectures[result.id] = self._architectures[image.id]
+
+        def make() -> None:
+            self._reporter.say(
+                f"Adding {len(checkout.paths):,} files of commit {checkout.commit[:12]} to the image, once."
+            )
+            archive = checkouts.as_tar(checkout.folder())
+            config = {"Entrypoint": ["/bin/sh", "-c", 'cd "$0" && rm -rf -- "$@"', image.workspace, *stale]}
+            with self._engine.temporary_container(sandbox_tag(image), config | {"Cmd": []}, {}) as container:
+                with self._slow_api() as api:
+                    if stale:
+                        api.start(container)
+                        if api.wait(container)["StatusCode"] != 0:
+                            raise UserError(f"The image {image.name} cannot run `rm`. Use one that has it.")
+                    api.put_archive(container, image.workspace, archive)
+                self.commit(container, sandbox_tag(result))
+
+        self.ensure_tag(sandbox_tag(result), make)
+        return result
 
     @cached_property
     def _kit_sources(self) -> Tree:

@@ -3,14 +3,14 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Unpack
 
 from skilltrial.case import Environment
 from skilltrial.errors import SandboxError, SandboxUnavailable, UserError
 from skilltrial.sandboxes.client.sandbox import DEFAULT_LIMITS, OpenSandboxes, SandboxLimits
+from skilltrial.sandboxes.docker.provider import DockerProvider
 from skilltrial.sandboxes.images.engine import DockerEngine
-from skilltrial.sandboxes.images.library import ImageLibrary
 from skilltrial.sandboxes.kubernetes import manifests, network
 from skilltrial.sandboxes.kubernetes.cluster import Cluster
 from skilltrial.sandboxes.kubernetes.image_upload import ImageUploader
@@ -36,7 +36,8 @@ class KubernetesProvider:
         self._allow_open_network = options.get("allow_open_network", False)
         self._cluster = Cluster()
         self._sandboxes = OpenSandboxes()
-        self._library = ImageLibrary(engine, options.get("image"), self._reporter)
+        self._builder = DockerProvider(sandbox_limits=sandbox_limits, engine=engine, **options)
+        self._library = self._builder.library
         self._uploader = ImageUploader(engine, self._library, self._reporter)
         self._pods = PodLauncher(
             self._cluster, self._uploader, self._sandboxes, sandbox_limits, self._reporter
@@ -53,6 +54,13 @@ class KubernetesProvider:
     def ensure_image(self, environment: Environment, *, without: Sequence[str] = ()) -> Image:
         """Find, pull or build the environment's image locally, and remember it for `prepare`."""
         image = self._library.ensure_image(environment, without)
+        self._images[image] = None
+        return image
+
+    def ensure_set_up(self, spec: SandboxSpec, key: str, set_up: Callable[[Sandbox], bool]) -> Image:
+        """Run `set_up` on the local engine, where images are built, and remember the result for `prepare`."""
+        image = self._builder.ensure_set_up(spec, key, set_up)
+        self._images.pop(spec.image, None)
         self._images[image] = None
         return image
 
@@ -95,10 +103,12 @@ class KubernetesProvider:
         """End every sandbox now, and refuse to open new ones."""
         self._cluster.shutting_down = True
         self._pods.cancel()
+        self._builder.cancel()
 
     def close(self) -> None:
         """End every sandbox, and delete this run's pods and network policies."""
         self.cancel()
+        self._builder.close()
         if not self._has_policy:
             return
         self._has_policy = False

@@ -81,8 +81,9 @@ def walk(
         if not stat.S_ISDIR(status.st_mode) or not depth:
             raise NotADirectoryError(folder)
         with _temporary_permissions(folder, status, 0o500):
+            prefix = folder.rstrip("/")
             for name in sorted(os.listdir(folder)):
-                path = os.path.join(folder, name)
+                path = f"{prefix}/{name}"
                 if path not in skip and (child := _lstat(path)):
                     yield path, child
                     if stat.S_ISDIR(child.st_mode):

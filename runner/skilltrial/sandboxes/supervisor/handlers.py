@@ -247,7 +247,10 @@ class CallHandlers:
 
     def on_take_snapshot(self, call: Frame) -> CallResult:
         """Record the state of the workspace."""
-        snapshot = FileSnapshot(self._workspace, [self._workspace], self._started_ns, hash_files=True)
+        workspace, checkout_time = self._workspace, call.head["checkout_time"]
+        snapshot = FileSnapshot(
+            workspace, [workspace], self._started_ns, hash_files=True, checkout_time=checkout_time
+        )
         self._first_snapshot = self._first_snapshot or snapshot
         self._latest_snapshot = snapshot
         return _NO_RESULT
@@ -279,4 +282,4 @@ class CallHandlers:
         def send_file(entry: list[object], data: bytes) -> None:
             self._loop.send(Frame(DATA, call.channel, entry, data))
 
-        return snapshot.changes(call.head["limit"], send_file), b""
+        return snapshot.changes(call.head["limit"], send_file, call.head["digests"]), b""

@@ -1,6 +1,9 @@
 """Finds what changed in the workspace, and in the other paths that the agent can write.
 
 Files are compared by content and by change time (ctime), because any process can set a modification time.
+
+A checkout of the user's repository is too large to hash in every trial. Its files are recognised by their
+fixed modification time, and the runner supplies the digest of one only after a command has touched it.
 """
 
 import contextlib
@@ -15,6 +18,7 @@ from . import files
 
 _MAX_HASHED_FILE_BYTES = 1 << 20
 _MAX_HASHED_TOTAL_BYTES = 64 << 20
+_MAX_KEPT_BYTES = 16 << 20
 _CLOCK_RESOLUTION_NS = 2 * 10**9  # Of the coarsest file systems.
 _MAX_LISTED_PATHS = 20_000  # For each kind of change.
 _MAX_LIST_BYTES = 4 << 20
@@ -23,7 +27,8 @@ _GENERATED_FOLDERS = {
     *(".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", "target", ".cache", ".tox")
 }
 
-SendFile = Callable[[list[object], bytes], None]  # Takes [name, is executable, link target] and the content.
+# Takes [name, is executable, link target, is the content from the snapshot] and the content.
+SendFile = Callable[[list[object], bytes], None]
 
 
 class _RecordedFile(NamedTuple):
@@ -33,6 +38,7 @@ class _RecordedFile(NamedTuple):
     size: int
     changed_ns: int
     digest: bytes | None = None
+    from_checkout: bool = False  # The runner has this file's content.
 
 
 class _CurrentFiles:
@@ -44,6 +50,7 @@ class _CurrentFiles:
         self.nonempty_folders: set[str] = set()
         self.unlistable: list[str] = []
         self.written_sizes: dict[str, int] = {}  # The files that are new or differ from the snapshot.
+        self.undecided: list[str] = []  # Those of them that a digest from the runner may show unchanged.
         self.touched: set[str] = set()  # What changed in any way since the sandbox started.
         self.modes: dict[str, int] = {}
         self.times: dict[str, int] = {}
@@ -54,6 +61,7 @@ class FileSnapshot:
     """The state of some paths at one moment. The names that it reports are relative to `base`.
 
     `started_ns` is when the sandbox started. Anything older came with the image, so every sandbox has it.
+    `checkout_time` is the latest modification time of a checkout's files, in seconds, if there is a checkout.
     """
 
     def __init__(
@@ -64,6 +72,7 @@ class FileSnapshot:
         skip: tuple[str, ...] = (),
         *,
         hash_files: bool,
+        checkout_time: int | None = None,
     ) -> None:
         self._base = base.rstrip("/")
         self._paths = paths
@@ -72,18 +81,33 @@ class FileSnapshot:
         # A file that changed after this time could change again and keep its ctime, so it is always hashed.
         self._recent_ns = time.time_ns() - _CLOCK_RESOLUTION_NS
         self._recorded: dict[str, _RecordedFile] = {}
-        # Only part of a large workspace is hashed. A file with no hash counts as written once it is touched.
-        bytes_left = _MAX_HASHED_TOTAL_BYTES if hash_files else 0
+        self._checkout_times_ns = (
+            {(checkout_time - age) * 10**9 for age in (0, 1)} if checkout_time else set()
+        )
+        # The content of the files that an image, a fixture or a set-up has added to a checkout or changed.
+        self._kept: dict[str, bytes] = {}
+        self._record_files(_MAX_HASHED_TOTAL_BYTES if hash_files else 0)
+
+    def _record_files(self, bytes_to_hash: int) -> None:
+        """Record every file and folder. A file that is not hashed counts as written once it is touched."""
+        bytes_to_keep = _MAX_KEPT_BYTES if self._checkout_times_ns else 0
         for path, status in self._walk():
             if not status:
                 continue
-            is_recent = status.st_ctime_ns > self._recent_ns
-            is_small = status.st_size <= min(bytes_left, _MAX_HASHED_FILE_BYTES)
-            digest = _digest(path, status) if is_recent or is_small else None
-            if digest:
-                bytes_left -= status.st_size
-            self._recorded[self._relative(path)] = _RecordedFile(
-                status.st_mode, status.st_size, status.st_ctime_ns, digest
+            name, size, digest = self._relative(path), status.st_size, None
+            from_checkout = status.st_mtime_ns in self._checkout_times_ns and not stat.S_ISDIR(status.st_mode)
+            if not from_checkout:
+                is_dependency = bool(self._checkout_times_ns) and _is_generated(name.removeprefix(".git/"))
+                is_small = size <= min(bytes_to_hash, _MAX_HASHED_FILE_BYTES) and not is_dependency
+                if is_small or status.st_ctime_ns > self._recent_ns:
+                    digest = file_digest(path, status)
+                if digest:
+                    bytes_to_hash -= size
+                if digest and is_small and size < bytes_to_keep and stat.S_ISREG(status.st_mode):
+                    self._kept[name] = b"".join(files.chunks(path, size))
+                    bytes_to_keep -= size
+            self._recorded[name] = _RecordedFile(
+                status.st_mode, size, status.st_ctime_ns, digest, from_checkout
             )
 
     def remove_added(self) -> None:
@@ -93,12 +117,19 @@ class FileSnapshot:
             if self._relative(path) not in self._recorded:
                 files.remove(path)
 
-    def changes(self, limit: int, send_file: SendFile) -> dict[str, object]:
+    def changes(
+        self, limit: int, send_file: SendFile, digests: dict[str, str] | None = None
+    ) -> dict[str, object]:
         """Send the files that were written since the snapshot, up to `limit` bytes, and list all changes.
 
-        The keys of the result are fields of the runner's `FileChanges`.
+        Most keys of the result are fields of the runner's `FileChanges`. If its only key is `undecided`,
+        nothing was sent, and the runner must call again with the checkout's `digests` of those files.
         """
+        for name, digest in (digests or {}).items():
+            self._recorded[name] = self._recorded[name]._replace(digest=bytes.fromhex(digest))
         current = self._scan()
+        if current.undecided and digests is None:
+            return {"undecided": _truncate_list(current.undecided, max_paths=len(current.undecided))}
         sent, unsent = self._send_written_files(current.written_sizes, limit, send_file)
         old_folders = {name for name, recorded in self._recorded.items() if stat.S_ISDIR(recorded.mode)}
         full_lists = {
@@ -121,7 +152,19 @@ class FileSnapshot:
             "modes": [(name, current.modes[name]) for name in lists["modes"]],
             "times": [(name, current.times[name]) for name in touched] if times_fit else [],
             "inexact": not (current.exact and times_fit),
+            "from_checkout": self._send_originals([*sorted(sent), *lists["deleted"]], send_file),
         }
+
+    def _send_originals(self, names: list[str], send_file: SendFile) -> dict[str, int]:
+        """Send what these files held at the snapshot. Return the size of each that the runner has itself."""
+        sizes = {}
+        for name in filter(self._recorded.__contains__, names):
+            recorded = self._recorded[name]
+            if recorded.from_checkout:
+                sizes[name] = recorded.size
+            elif name in self._kept:
+                send_file([name, bool(recorded.mode & 0o100), None, True], self._kept[name])
+        return sizes
 
     def _walk(self) -> Iterator[tuple[str, os.stat_result | None]]:
         """Yield the snapshot's paths and everything below them, as `files.walk` does."""
@@ -143,9 +186,18 @@ class FileSnapshot:
         current = _CurrentFiles()
         for path, status in self._walk():
             name = self._relative(path)
-            current.nonempty_folders.add(os.path.dirname(name))
+            current.nonempty_folders.add(name.rpartition("/")[0])
             if not status:
                 current.unlistable.append(name)
+                continue
+            recorded = self._recorded.get(name)
+            if (
+                recorded
+                and recorded.from_checkout
+                and status.st_mtime_ns in self._checkout_times_ns
+                and (status.st_mode, status.st_size, status.st_ctime_ns) == recorded[:3]
+            ):
+                current.files.add(name)
                 continue
             current.times[name] = status.st_mtime_ns
             if status.st_ctime_ns > self._started_ns:
@@ -158,8 +210,11 @@ class FileSnapshot:
                 current.folders.add(name)
                 continue
             current.files.add(name)
-            if name not in self._recorded or not self._is_unchanged(path, status, self._recorded[name]):
+            if not recorded or not self._is_unchanged(path, status, recorded):
                 current.written_sizes[name] = status.st_size
+                has_same_size = recorded and (status.st_mode, status.st_size) == recorded[:2]
+                if recorded and has_same_size and recorded.from_checkout and recorded.digest is None:
+                    current.undecided.append(name)
                 can_be_recreated = status.st_uid == os.geteuid() and path not in self._paths
                 if not can_be_recreated or status.st_nlink != 1:
                     current.exact = False
@@ -171,10 +226,10 @@ class FileSnapshot:
             return False
         same_ctime = status.st_ctime_ns == recorded.changed_ns
         if recorded.digest is None:
-            return same_ctime
+            return same_ctime and not recorded.from_checkout  # `_scan` has seen that this one was touched.
         if same_ctime and recorded.changed_ns <= self._recent_ns:
             return True
-        return _digest(path, status) == recorded.digest
+        return file_digest(path, status) == recorded.digest
 
     def _is_new_file(self, name: str) -> bool:
         return name not in self._recorded or stat.S_ISDIR(self._recorded[name].mode)
@@ -220,7 +275,7 @@ class FileSnapshot:
         except OSError:  # It is a pipe, a socket, or another user's file.
             return None
         executable = link is None and bool(status.st_mode & 0o100)
-        send_file([name, executable, link], data)
+        send_file([name, executable, link, False], data)
         return status.st_size
 
 
@@ -249,7 +304,7 @@ def find_writable_paths(skip: tuple[str, ...]) -> list[str]:
     return sorted(writable)
 
 
-def _digest(path: str, status: os.stat_result) -> bytes | None:
+def file_digest(path: str, status: os.stat_result) -> bytes | None:
     """Return a hash of a file's content, or the target of a link. Return None if it cannot be read."""
     digest = hashlib.blake2b(digest_size=16)
     try:
@@ -266,11 +321,11 @@ def _is_generated(name: str) -> bool:
     return not _GENERATED_FOLDERS.isdisjoint(name.split("/"))
 
 
-def _truncate_list(names: list[str]) -> list[str]:
+def _truncate_list(names: list[str], max_paths: int = _MAX_LISTED_PATHS) -> list[str]:
     """Return as many of the first names as one list in a reply may hold."""
     bytes_left = _MAX_LIST_BYTES
     kept = []
-    for name in names[:_MAX_LISTED_PATHS]:
+    for name in names[:max_paths]:
         bytes_left -= len(name.encode(errors="replace"))
         if bytes_left < 0:
             break

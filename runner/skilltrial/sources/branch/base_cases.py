@@ -85,6 +85,7 @@ def _folder_with_remaining_cases(repo: Repository, old_subject: Subject, commit:
 
 
 def _content_digest(case: Case) -> str:
-    """Return a digest of the case itself, without its companion skills, plugin and project files."""
+    """Return a digest of the case itself, without its companions, plugin, project files and checkout."""
     task = evolve(case.task, fixture=case.task.case_fixture, companions=(), plugin=Plugin())
+    task = evolve(task, environment=evolve(task.environment, checkout=None))
     return evolve(case, task=task).digest

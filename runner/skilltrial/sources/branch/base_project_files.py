@@ -16,6 +16,11 @@ from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject, discover, versions
 from skilltrial.tree import Tree
 
+_CHECKOUT_ADVICE = (
+    " A case with `repository` does not measure a deleted or untracked file, and at a pinned commit it "
+    "measures only Markdown files."
+)
+
 
 @frozen
 class BaseProjectFiles:
@@ -97,11 +102,13 @@ class _Edits:
         self._replaced_in: dict[str, list[str]] = {}  # Maps a file to the cases that have their own.
         self._named: set[str] = set()  # The files that the skill or its code names one by one.
         self._left_out: dict[str, Reason] = {}
+        self._has_checkout = False
 
     def add_case(
         self, case: Case, old: LoadedFiles, new: LoadedFiles, old_project: ProjectFiles, changed: set[str]
     ) -> None:
         """Record the edits to the files that one case needs. `changed` has all changed paths."""
+        self._has_checkout |= bool(case.task.environment.repository)
         setup = case.task.setup.tree if case.task.setup else Tree()
         for path, file in (old.found.files | new.found.files).items():
             before, after = old.tree.get(path), new.tree.get(path)
@@ -126,6 +133,7 @@ class _Edits:
                 f"The edit to {list_paths(paths)} was not measured. {subject.name} depends on that path, but "
                 "every case puts its own file there. Remove the file from a case's fixture, Dockerfile or "
                 "setup.sh, or add a case that does not have it."
+                + (_CHECKOUT_ADVICE if self._has_checkout else "")
             )
         for path, reason in sorted(self._left_out.items()):
             yield (

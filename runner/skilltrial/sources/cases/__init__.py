@@ -10,6 +10,7 @@ from skilltrial.sources.cases.loading import (
     read,
     read_folder,
     read_or_raise,
+    repository_refs,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "read",
     "read_folder",
     "read_or_raise",
+    "repository_refs",
 ]

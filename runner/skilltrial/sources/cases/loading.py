@@ -2,7 +2,8 @@
 
 import functools
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import Factory, define, evolve
@@ -96,6 +97,11 @@ def read_found(
         case = plugin_servers.record_missing_servers(case, servers)
         case = plugins.add_to_case(case, plugin, siblings)
         _check_install_names(case, subject)
+        # The cases of an earlier commit are only compared with today's, and never run.
+        if case.task.environment.repository and repo.snapshot is None:
+            from skilltrial.sources.checkout import add_to_case
+
+            return add_to_case(repo, subject, case)
         return case
 
     loaded = LoadedCases(errors=search.errors, warnings=list(search.warnings))
@@ -148,12 +154,26 @@ def count_with_refusals(
     return total, refused
 
 
-def read_folder(folder: Path) -> LoadedCases | None:
+def repository_refs(repo: Repository, subject: Subject) -> set[str]:
+    """Return the refs that a subject's cases name under `repository`. A broken case is passed over."""
+    reader, refs = reader_for(repo, subject, ()), set()
+    with suppress(UserError):
+        for case_file in locations.find_case_files(repo, reader, subject).files:
+            with suppress(UserError):
+                refs.update(case_file.format.refs(reader, case_file.path))
+    return refs
+
+
+def read_folder(
+    folder: Path, load_companion: Callable[[str, str], SubjectFiles] | None = None
+) -> LoadedCases | None:
     """Load the cases that one folder defines, without a repository or a subject.
 
     Return None if the folder has no case file. A mistake in a case raises `UserError`.
     """
     reader, path = CaseReader.for_folder(folder)
+    if load_companion:
+        reader = evolve(reader, load_companion=load_companion)
     loaded = LoadedCases()
     used_names: set[str] = set()
     try:

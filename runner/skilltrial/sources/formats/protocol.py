@@ -73,6 +73,8 @@ class CaseFormat:
     companions: Callable[[CaseReader, str], Sequence[str]] = lambda reader, file: ()
     # Return the paths outside the file's folder that the cases read. `--changed` uses this too.
     inputs: Callable[[CaseReader, str], Sequence[str]] = lambda reader, file: ()
+    # Return the commits, tags and branches of the repository that the cases need. The workflow fetches them.
+    refs: Callable[[CaseReader, str], Sequence[str]] = lambda reader, file: ()
     # Return the file's trigger queries.
     triggers: Callable[[CaseReader, str], Sequence[TriggerQuery]] = lambda reader, file: ()
     # Return the other files that define the file's evals.

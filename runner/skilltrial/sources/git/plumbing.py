@@ -5,7 +5,8 @@ import logging
 import os
 import shlex
 import subprocess
-from collections.abc import Container, Mapping, Sequence
+import tempfile
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from skilltrial.errors import UserError
@@ -48,14 +49,19 @@ def environment(overrides: Mapping[str, str]) -> dict[str, str]:
     return inherited | dict(overrides)
 
 
-def run(folder: Path, *args: str, stdin: bytes = b"", accepted: Container[int] = (0,)) -> bytes:
+def run(
+    folder: Path,
+    *args: str,
+    stdin: bytes = b"",
+    accepted: Container[int] = (0,),
+    variables: Mapping[str, str] | None = None,
+) -> bytes:
     """Run git and return its output. An exit status that is not `accepted` raises `GitError`."""
     log.debug("git %s (in %s)", shlex.join(args), folder)
     command = ["git", "-C", str(folder), "-c", "core.fsmonitor=false", *args]
+    env = environment({**_FIXED_VARIABLES, **(variables or {})})
     try:
-        result = subprocess.run(
-            command, input=stdin, capture_output=True, env=environment(_FIXED_VARIABLES), check=False
-        )
+        result = subprocess.run(command, input=stdin, capture_output=True, env=env, check=False)
     except FileNotFoundError:
         raise UserError(NOT_INSTALLED_MESSAGE) from None
     if result.returncode not in accepted:
@@ -82,6 +88,11 @@ def repository_root(folder: Path) -> Path:
     return Path(run_and_split(folder, "rev-parse", "--show-toplevel", terminator="\n")[0]).resolve()
 
 
+def common_folder(root: Path) -> Path:
+    """Return the git directory that all the worktrees of a repository share."""
+    return root / (try_run(root, "rev-parse", "--git-common-dir") or ".git")
+
+
 def resolve_commit(folder: Path, ref: str) -> str | None:
     """Return the full id of the commit that a ref names, or None if the repository has no such commit."""
     if ref.startswith("-") or "\0" in ref:
@@ -100,6 +111,28 @@ def read_blobs(folder: Path, blob_ids: Sequence[str]) -> list[bytes]:
         contents.append(output[start:end])
         position = end + 1
     return contents
+
+
+def stream_blobs(folder: Path, blob_ids: Sequence[str]) -> Iterator[bytes]:
+    """Yield the content of each blob, with one call to git and one blob in memory at a time."""
+    command = ["git", "-C", str(folder), "cat-file", "--batch", "--buffer"]
+    with tempfile.TemporaryFile() as requests:
+        requests.write(_one_per_line(blob_ids))
+        requests.seek(0)
+        with subprocess.Popen(
+            command,
+            stdin=requests,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=environment(_FIXED_VARIABLES),
+        ) as process:
+            assert process.stdout
+            for blob in blob_ids:
+                size = _size_in_header(folder, process.stdout.readline() or blob.encode())
+                data = process.stdout.read(size)
+                if process.stdout.read(1) != b"\n":
+                    raise GitError(folder, f"object {blob} is damaged; run `git fsck`")
+                yield data
 
 
 def blob_sizes(folder: Path, blob_ids: Sequence[str]) -> list[int]:

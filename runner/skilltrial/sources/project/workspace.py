@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from skilltrial.case import Case, ProjectFiles, Task
+from skilltrial.case import Case, Checkout, ProjectFiles, Task
 from skilltrial.sources import answer_keys
 from skilltrial.sources.files import trees
 from skilltrial.sources.formats.detection import eval_files
@@ -15,7 +15,7 @@ from skilltrial.sources.project.search import FoundFiles, Reason
 from skilltrial.sources.relpaths import ancestors, within
 from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects import Subject, skills_among
-from skilltrial.tree import Tree
+from skilltrial.tree import Entry, Tree
 
 _MAX_LISTED = 20  # The number of paths that one message lists.
 # Part of a line of shell that may write a file, if the file's path follows.
@@ -28,6 +28,7 @@ class LoadedFiles:
 
     found: FoundFiles
     tree: Tree  # By their paths in the workspace.
+    untracked: Collection[str] = ()  # Those of these paths whose files git does not track.
 
     def for_task(self, task: Task) -> ProjectFiles:
         """Return the files that a task's workspace gets. Where the case has its own, those are kept.
@@ -42,7 +43,25 @@ class LoadedFiles:
             return not is_taken and self.found.files[path].folder not in own_folders
 
         files = self.tree.where(lambda entry: is_given(entry.path))
+        if task.environment.checkout:
+            files = self._to_lay_over(task.environment.checkout, task, files)
         return ProjectFiles(files, tuple(sorted(self.found.subject_folders)))
+
+    def _to_lay_over(self, checkout: Checkout, task: Task, files: Tree) -> Tree:
+        """Return the tracked files that differ from the checkout's, so that their edits are measured.
+
+        A pinned commit gets only documents, because later code could hold the answer to its task.
+        """
+        is_pinned = task.environment.repository is not True
+        in_checkout = checkout.read(files.by_path)
+        setup = task.setup.tree if task.setup else Tree()
+
+        def is_laid_over(entry: Entry) -> bool:
+            if entry.path in self.untracked or (is_pinned and not entry.path.lower().endswith(".md")):
+                return False
+            return entry != in_checkout.get(entry.path) and not may_write(setup, entry.path)
+
+        return files.where(is_laid_over)
 
 
 def _own_files(task: Task, wanted: Collection[str]) -> set[str]:
@@ -93,7 +112,9 @@ def load(repo: Repository, subject: Subject, companions: tuple[Subject, ...]) ->
         else:
             continue
         del found.files[entry.path]
-    return LoadedFiles(found, tree.where(lambda entry: entry.path in found.files))
+    entries = repo.layout.view.entries
+    untracked = {path for path, source in listing.files.items() if entries[source].mode is None}
+    return LoadedFiles(found, tree.where(lambda entry: entry.path in found.files), untracked)
 
 
 def grading_file_test(repo: Repository, subject: Subject, sources: Collection[str]) -> Callable[[str], bool]:
@@ -110,7 +131,14 @@ def add_to_case(repo: Repository, subject: Subject, subjects: Sequence[Subject],
     loaded = load(repo, subject, companions_of(case.task, subjects))
     project = loaded.for_task(case.task)
     notes = [*_describe(loaded, project, subject.kind.noun)]
-    if not search.is_project_skill(repo, subject):
+    if case.task.environment.repository:  # The checkout has the other files that the subject names.
+        laid_over = list_paths(list(project.files.by_path))
+        notes = (
+            [f"These files are laid over the checkout, as the working tree has them: {laid_over}."]
+            if laid_over
+            else []
+        )
+    elif not search.is_project_skill(repo, subject):
         paths = search.named_by_other_skill(repo, subject)
         if missing := [path for path in paths if not case.task.fixture.get(path)]:
             notes.append(

@@ -6,16 +6,21 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
-from skilltrial.case import Case, Script
+from skilltrial.case import Case, Script, SubjectFiles
 from skilltrial.errors import UserError
 from skilltrial.sources import cases
 from skilltrial.sources.cases import LoadedCases
 from skilltrial.sources.files import trees
-from skilltrial.sources.formats.table import CASE_FILES
+from skilltrial.sources.formats.reader import CaseReader
+from skilltrial.sources.formats.table import CASE_FILES, OWN_FILE
+from skilltrial.sources.formats.workspace import shared_environment
 from skilltrial.sources.git import remotes
 from skilltrial.sources.parsing import text
 from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import RefusedCase
+
+# Loads a skill that a case names under `skills`. It takes that name and the case's file.
+LoadCompanion = Callable[[str, str], SubjectFiles]
 
 
 @frozen
@@ -27,6 +32,7 @@ class SuiteContents:
     cases: tuple[Case, ...]
     notes: tuple[str, ...] = ()
     refused: tuple[RefusedCase, ...] = ()  # The tasks that need something which skilltrial does not support.
+    uses_rubrics: bool = False  # If False, the verifiers alone decide.
 
 
 @frozen(kw_only=True)
@@ -42,9 +48,9 @@ class SuiteFormat:
     folders: tuple[str, ...] = ()
 
 
-def load_task_folder(folder: Path) -> LoadedCases | None:
+def load_task_folder(folder: Path, load_companion: LoadCompanion | None = None) -> LoadedCases | None:
     """Load the tasks that one folder defines, in any case format. Return None if it has no case file."""
-    loaded = cases.read_folder(folder)
+    loaded = cases.read_folder(folder, load_companion)
     if loaded is not None:
         # The paths in messages start with the folder's own name. Put the rest of its path in front.
         loaded.cases = [evolve(case, origin=str(folder.parent / case.origin)) for case in loaded.cases]
@@ -52,20 +58,33 @@ def load_task_folder(folder: Path) -> LoadedCases | None:
     return loaded
 
 
-def load_task_subfolders(folder: Path) -> LoadedCases:
+def load_task_subfolders(folder: Path, load_companion: LoadCompanion | None = None) -> LoadedCases:
     """Load the tasks in each subfolder of a folder. A subfolder with no task gets a warning."""
     result = LoadedCases()
     for subfolder in sorted(folder.glob("[!._]*")):
         if not subfolder.is_dir():
             continue
         reject_link(subfolder)
-        if loaded := load_task_folder(subfolder):
+        if loaded := load_task_folder(subfolder, load_companion):
             result.cases += loaded.cases
             result.refused += loaded.refused
         else:
             case_files = f"{', '.join(CASE_FILES[:-1])} or {CASE_FILES[-1]}"
             result.warnings.append(f"{subfolder} is left out: it has no {case_files}")
     return result
+
+
+def with_shared_environment(case: Case) -> Case:
+    """Give a `case.md` the Dockerfile and set-up script that are beside its folder, as `run` does."""
+    file = Path(case.origin)
+    if file.name.lower() != OWN_FILE:
+        return case
+    reader, _ = CaseReader.for_folder(file.parent)
+    try:
+        completed = shared_environment.apply_to_case(reader, evolve(case, origin=file.name), ["."])
+    except UserError as error:
+        raise UserError(f"{reader.disk.root}/{error}") from None
+    return evolve(completed, origin=case.origin)
 
 
 def reject_link(folder: Path) -> None:

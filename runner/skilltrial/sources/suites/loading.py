@@ -1,17 +1,20 @@
 """Find a suite by its ID or path, read it in its format, validate it, and compute its digest."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import evolve, frozen
 
 from skilltrial import paths
-from skilltrial.case import Case
+from skilltrial.case import Case, SubjectFiles
 from skilltrial.errors import UserError
 from skilltrial.sources.formats.table import CASE_FILES
 from skilltrial.sources.parsing import names, text
+from skilltrial.sources.parsing.models import UnsupportedError
+from skilltrial.sources.repository import Repository
 from skilltrial.sources.suites import common, skillrank, toml_suite
-from skilltrial.sources.suites.common import SuiteContents
+from skilltrial.sources.suites.common import LoadCompanion, SuiteContents
 from skilltrial.tree import Tree, digest_of
 from skilltrial_core.analysis.refusals import describe_refusals
 from skilltrial_core.records.bundle import RefusedCase
@@ -46,17 +49,19 @@ class _SuiteLocation:
     id: str | None = None
 
 
-def load(name: str, repo_root: Path | None) -> LoadedSuite:
+def load(name: str, repo_root: Path | None, load_companion: LoadCompanion | None = None) -> LoadedSuite:
     """Load a suite. `name` is an ID in the repository's `suites/`, an ID in the package, or a path.
 
     A refused task is left out and listed in `refused`. A mistake in any task raises `UserError`.
     """
     location = _locate(name, repo_root)
-    contents = _read(location)
+    contents = _read(location, load_companion)
     _check_unique_names(contents, location.path)
     cases, refused = [], list(contents.refused)
     for case in sorted(contents.cases, key=lambda case: case.name):
-        if case.grading.has_verifier:
+        if contents.uses_rubrics and case.grading.rubric:
+            cases.append(case)
+        elif case.grading.has_verifier:
             cases.append(_without_rubric(case))
         else:
             refused.append(RefusedCase(case.name, case.origin, _NO_VERIFIER))
@@ -70,6 +75,30 @@ def load(name: str, repo_root: Path | None) -> LoadedSuite:
     runnable = tuple(_map_trees(case, _with_executable_scripts) for case in cases)
     digest = _digest(cases, refused)
     return LoadedSuite(contents.id, contents.version, digest, runnable, name, contents.notes, tuple(refused))
+
+
+def with_checkouts(suite: LoadedSuite, repo: Repository | None, skill: SubjectFiles) -> LoadedSuite:
+    """Give each task that has the key `repository` its checkout, without any copy of the skill.
+
+    The repository is the one that holds the task, or else `repo`.
+    """
+    if not any(case.task.environment.repository for case in suite.cases):
+        return suite
+    from skilltrial.sources import checkout
+
+    with suppress(UserError):
+        holder = Repository.containing(Path(suite.cases[0].origin).parent)
+        repo = repo if repo == holder else holder
+    cases, refused = [], list(suite.refused)
+    for case in suite.cases:
+        try:
+            if repo is None and case.task.environment.repository:
+                raise UnsupportedError(case.origin, "the case has the key `repository`, but is not in one")
+            cases.append(checkout.add_to_suite_case(repo, skill, case) if repo else case)
+        except UnsupportedError as error:
+            refused.append(RefusedCase(case.name, error.file, error.reason, error.key))
+    digest = digest_of(suite.digest, [case.task.environment.digest for case in cases])
+    return evolve(suite, cases=tuple(cases), refused=tuple(refused), digest=digest)
 
 
 def _digest(cases: list[Case], refused: list[RefusedCase]) -> str:
@@ -114,7 +143,7 @@ def _suites_in(folder: Path) -> Iterator[tuple[str, _SuiteLocation]]:
             yield subfolder.name, _SuiteLocation(subfolder)
 
 
-def _read(location: _SuiteLocation) -> SuiteContents:
+def _read(location: _SuiteLocation, load_companion: LoadCompanion | None) -> SuiteContents:
     """Read a suite in one of the formats, a single task, or a plain folder of tasks."""
     folder = location.path
     if location.path.is_file():
@@ -131,16 +160,17 @@ def _read(location: _SuiteLocation) -> SuiteContents:
         for name in suite_format.files:
             if name in children:
                 return suite_format.read(children[name], location.id)
-    tasks = common.load_task_folder(folder)
+    tasks = common.load_task_folder(folder, load_companion)
     if tasks is None or not (tasks.cases or tasks.refused):
         for suite_format in FORMATS:
             if suite_format.folders and children.keys() >= set(suite_format.folders):
                 raise UserError(
                     f"{folder}: the suite has no {suite_format.files[0]}; add one that pins its fixture"
                 )
-        tasks = common.load_task_subfolders(children.get("tasks", folder))
+        tasks = common.load_task_subfolders(children.get("tasks", folder), load_companion)
+    cases = tuple(map(common.with_shared_environment, tasks.cases))
     return SuiteContents(
-        folder.resolve().name, None, tuple(tasks.cases), tuple(tasks.warnings), tuple(tasks.refused)
+        folder.resolve().name, None, cases, tuple(tasks.warnings), tuple(tasks.refused), uses_rubrics=True
     )
 
 
@@ -157,7 +187,7 @@ def _without_rubric(case: Case) -> Case:
     """Remove a task's rubric, if it has one, and add a note that says so."""
     if not case.grading.rubric:
         return case
-    note = f"the rubric of {case.name} is not used: in a suite the verifier alone decides"
+    note = f"the rubric of {case.name} is not used: in this kind of suite the verifier alone decides"
     return evolve(case, grading=evolve(case.grading, rubric=(), expected=None), notes=(*case.notes, note))
 
 

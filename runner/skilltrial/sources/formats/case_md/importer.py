@@ -29,6 +29,12 @@ def companions(reader: CaseReader, file: str) -> tuple[str, ...]:
     return sections.parse_front_matter(frontmatter.split(reader.text(file)), file).skills
 
 
+def refs(reader: CaseReader, file: str) -> list[str]:
+    """Return the ref that the case's front matter names under `repository`, if it names one."""
+    ref = sections.parse_front_matter(frontmatter.split(reader.text(file)), file).repository
+    return [ref] if isinstance(ref, str) else []
+
+
 def inputs(reader: CaseReader, file: str) -> list[str]:
     """Return the paths of the shared Dockerfile and set-up script that the case may use."""
     return shared_environment.inputs(reader, parent(parent(file)))
@@ -44,6 +50,7 @@ def read(reader: CaseReader, file: str) -> list[Case]:
         image=parsed.settings.image,
         hosts=parsed.settings.network,
         variables=parsed.settings.env,
+        repository=parsed.settings.repository,
     )
     if dockerfile:
         if environment.image:
@@ -154,4 +161,4 @@ def _check_unused_files(reader: CaseReader, folder: str, *, has_dockerfile: bool
 
 
 FOLDER = CaseFolderLayout(case_files=(PARTS[0],), input_folder="fixture", grader_folders=("verifier",))
-FORMAT = CaseFormat(find=find, read=read, companions=companions, inputs=inputs, folder=FOLDER)
+FORMAT = CaseFormat(find=find, read=read, companions=companions, inputs=inputs, refs=refs, folder=FOLDER)

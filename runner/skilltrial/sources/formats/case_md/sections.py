@@ -50,6 +50,15 @@ def _parse_arguments(value: Any, where: str) -> str:
     return shlex.join(words) if isinstance(value, list) else words[0].strip()
 
 
+def _parse_repository(value: Any, where: str) -> bool | str:
+    """Parse the `repository` key. A number is refused, because YAML may have changed a commit's digits."""
+    if isinstance(value, bool):
+        return value
+    if not isinstance(value, str) or not value.strip():
+        raise UserError(f"{where} must be true, or a commit, tag or branch in quotes")
+    return value.strip()
+
+
 @frozen(kw_only=True)
 class FrontMatter(StrictModel):
     """The settings in the front matter of a `case.md`."""
@@ -63,6 +72,7 @@ class FrontMatter(StrictModel):
     user_turns: Annotated[int, _parse_user_turns] | None = None
     mcp: Annotated[tuple[AnyMcpServer, ...], server_table.parse_servers] = ()
     arguments: Annotated[str, _parse_arguments] | None = None
+    repository: Annotated[bool | str, _parse_repository] = False
     source: Literal["description", "body", "converted"] | None = None
     written_by: str | None = None
     kept_as: Literal["hard", "guard"] | None = None

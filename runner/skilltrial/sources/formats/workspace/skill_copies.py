@@ -17,7 +17,7 @@ from skilltrial.sources.relpaths import ancestors, join, parent
 from skilltrial.tree import Entry, Tree
 
 # A skill body with fewer characters than this could be in another file by chance.
-_MIN_DISTINCTIVE_LENGTH = 40
+MIN_DISTINCTIVE_LENGTH = 40
 
 
 @frozen
@@ -49,7 +49,7 @@ def find_copies(tree: Tree, original: OriginalSkill) -> list[str]:
         return []
     skill = original.document
     words = skill.body.split()
-    is_distinctive = len(skill.body) >= _MIN_DISTINCTIVE_LENGTH
+    is_distinctive = len(skill.body) >= MIN_DISTINCTIVE_LENGTH
     aliases = set(map(names.fold_case, original.aliases))
     last_word = words[-1].encode(errors="replace") if words else b"\0"
     main_file = original.main_file.lower()
@@ -78,7 +78,7 @@ def find_copies(tree: Tree, original: OriginalSkill) -> list[str]:
 
 def find_quotations(tree: Tree, original: OriginalSkill) -> list[str]:
     """Return the files of a tree that have the skill's whole body among other text."""
-    if len(original.document.body) < _MIN_DISTINCTIVE_LENGTH:
+    if len(original.document.body) < MIN_DISTINCTIVE_LENGTH:
         return []
     body = b" ".join(original.document.body.encode(errors="replace").split())
     return [entry.path for entry in tree.entries if body and body in b" ".join(entry.data.split())]
