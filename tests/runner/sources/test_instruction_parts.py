@@ -1,5 +1,8 @@
 """The parts into which `ablate` splits an instruction file, and what each adds to every request."""
 
+import random
+from itertools import pairwise
+
 from attrs import evolve
 
 from skilltrial.app.questions import loaded_parts
@@ -80,3 +83,32 @@ def test_a_part_costs_what_the_agent_sends_and_a_part_that_it_does_not_read_is_n
         "CLAUDE.md: P": 8,
     }
     assert sizes("codex") == {"a.md": 6, "package.json": 14, "x" * 12: 40_003}
+
+
+def test_parts_never_overlap_and_cutting_them_all_keeps_the_import_of_another_name():
+    blocks = [
+        "# A",
+        "Title\n---",
+        "- a",
+        "  - b",
+        "1. c",
+        "",
+        "text:",
+        "@a.md",
+        "- @a.md",
+        "```\n- x\n```",
+        "> q",
+    ]
+    generator = random.Random(1)
+    for _ in range(200):
+        lines = [
+            *generator.choices(blocks, k=8),
+            generator.choice(["\n@AGENTS.md\n", "\n- See @AGENTS.md\n"]),
+        ]
+        generator.shuffle(lines)
+        text = "\n".join(lines)
+        files = instructions("", **{"CLAUDE.md": text})
+        parts = pieces.split_into_parts(files)
+        assert all(first.end <= second.start for first, second in pairwise(parts)), text
+        assert len({part.text for part in parts}) == len(parts), text
+        assert b"@AGENTS.md" in pieces.remove_pieces(files.tree, parts).get("CLAUDE.md").data, text
