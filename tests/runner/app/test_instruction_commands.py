@@ -79,6 +79,11 @@ def test_an_import_that_becomes_a_mention_is_still_in_the_workspace(repo):
     assert [arm["success_rate"] for arm in results["arms"].values()] == [1, 1, 1]
 
 
+def test_eval_takes_an_instruction_file(repo):
+    arms = ask(repo, "eval", "CLAUDE.md", "--suite", "tests/CLAUDE.md", trials=1)["arms"]
+    assert [arm["success_rate"] for arm in arms.values()] == [1, 0]
+
+
 def test_check_finds_a_missing_import_and_a_broken_link_but_accepts_a_link_into_the_project(repo):
     repo.write({"AGENTS.md": "@gone.md\nSee [style](docs/style.md) and [more](docs/more.md).\n"})
     report = json.loads(repo.cli("check", "--no-containers", "--json").stdout)

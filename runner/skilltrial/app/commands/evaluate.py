@@ -20,6 +20,7 @@ from skilltrial.paths import display_path
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.settings import Settings
 from skilltrial.sources import subjects, suites
+from skilltrial.sources.files.conventions import is_instruction_file
 from skilltrial.sources.formats.workspace import skill_copies
 from skilltrial.sources.parsing import names
 from skilltrial.sources.subjects import remote
@@ -48,7 +49,9 @@ def evaluate(
     suite = suites.with_checkouts(suite, repo, skill.files)
     with_tier = trust.make_tier_assigner(baselines=baselines, keys=keys, warn=warn)
     name = skill.files.name
-    runnable, refused = planner.split_cases(f"the suite {suite.id}", suite.cases, suite.refused, settings)
+    runnable, refused = planner.split_cases(
+        f"the suite {suite.id}", suite.cases, suite.refused, settings, files=skill.files
+    )
     for case in runnable:
         if any(companion.name == name for companion in case.task.companions):
             raise UserError(
@@ -100,13 +103,17 @@ def evaluate(
 
 
 def _load_skill(request: CommandRequest, source: str) -> remote.FetchedSubject:
-    """Load a skill from a git URL, from a folder, or by its name in the current repository."""
+    """Load a skill from a git URL, from a folder, or by its name in the current repository.
+
+    An instruction file is always loaded from the current repository, which has its imports.
+    """
     repo, folder = request.optional_repo, request.folder
     if remote.is_url(source):
         return remote.load(source)
-    if repo and not (folder / source).exists():
+    if is_instruction_file(source) or (repo and not (folder / source).exists()):
+        repo = request.repo
         skill = request.select_skill(subjects.discover(repo), source)
-        return remote.FetchedSubject(skill.load_files(repo), display_path(skill.folder, folder))
+        return remote.FetchedSubject(skill.load_files(repo), display_path(repo.root / skill.path, folder))
     return remote.load(source if folder == Path.cwd() else str(folder / source))
 
 
