@@ -43,6 +43,9 @@ FAULTY = {
     "asks for the network": checked("online", "Name five.", head="network: [example.invalid]"),
     "Add verifier/solve.sh": checked("unproven", "Name seven.", solve=None),
     "does not get input.txt": draft("misplaced", "Name eight.", files={"input.txt": "eight"}),
+    "hard assertion cannot run": draft(
+        "typo", "Name six.", rest="## Rubric\n- Good.\n## Hard assertion\n`fi`"
+    ),
     "has no prompt": draft("unreadable", "", files={"case.md": "## Rubric\n- Good.\n"}),
 }
 
@@ -170,3 +173,15 @@ def test_the_drafts_of_an_instruction_file_are_vetted_without_the_file(tmp_path)
     assert "fixture has AGENTS.md" in faulty["supplied"]
     assert [(case.name, case.pilot) for case in selection.kept] == [("sound", PilotResult(0, 4))]
     assert "Tickets" in selection.unexercised and "Format" not in selection.unexercised
+
+
+def test_a_draft_on_the_repository_is_tried_in_a_checkout(tmp_path):
+    repo = Repo(tmp_path).write(SKILL | {"app.py": "old\n"}).commit()
+    options = {"head": "repository: true", "solve": "sed -i s/old/new/ app.py"}
+    drafts = [
+        checked("sound", "Update the app.", verify="grep -q new app.py", **options),
+        checked("vacuous", "Tidy the app.", verify="test -f app.py", **options),
+    ]
+    faulty, selection = vetting(repo, drafts, 2, agent_command="true")
+    assert list(faulty) == ["vacuous"] and "passes when nothing was done" in faulty["vacuous"]
+    assert [case.provenance.kept_as for case in selection.kept] == [KeptAs.HARD]

@@ -42,6 +42,11 @@ def _faults_in_sandbox(
         if problems := list(verifiers.check_untouched_workspace(trials, case)):
             yield from (problem.message for problem in problems)
             return
+    elif case.grading.hard_assertion is not None and not case.grading.solution:
+        # Without a solution nothing can show that the assertion holds, so only test that it runs.
+        result, _ = trials.grade(case.grading)
+        if result.passed is None or "syntax error" in result.output.lower():
+            yield f"The hard assertion cannot run: {text.excerpt(result.output.strip(), 200)}. Fix it."
     elif case.task.setup or case.task.environment.build:
         trials.in_sandbox("set-up", lambda sandbox: None)
     problems, solved = verifiers.check_reference_solution(trials, case)
