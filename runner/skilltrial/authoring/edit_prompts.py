@@ -68,19 +68,16 @@ It got these tasks wrong.
 {tried}Write new lines for its instructions, so that it gets such tasks right. Reply in this form:
 
 Problem: one sentence on what the assistant does wrong.
-Rule: {request}
+Rule: {rule}.
+Examples: {examples} tasks that you make up, with new names and numbers. Write each task like the tasks above,
+and then only its right answer.
 """
 
+# For each draft of a round: what its rule says, and how many examples it has.
 _TEXT_REQUESTS = (
-    "one sentence that says how to give the right answer.\n"
-    "Examples: three new tasks in the same form as those above, each followed by its right answer. "
-    "Make up other names and numbers.",
-    "the exact form of a right answer, and what to leave out of it.\n"
-    "Examples: two new tasks in the same form as those above, each followed by its right answer. "
-    "Make up other names and numbers.",
-    "two or three short steps that lead to the right answer.\n"
-    "Examples: four new tasks in the same form as those above, each followed by its right answer. "
-    "Make up other names and numbers.",
+    ("one sentence that says how to give the right answer", "three"),
+    ("the exact form of a right answer, and what to leave out of it", "two"),
+    ("two or three short steps that lead to the right answer", "four"),
 )
 
 _TEXT_RETURN_PROMPT = """\
@@ -147,11 +144,13 @@ def text_prompt(body: str, failures: Sequence[Failure], tried: Sequence[str], nu
         for prompt, answer, problem in shown
     ]
     earlier = "".join(f"- {reason}\n" for reason in tried[-_TRIED_SHOWN:])
+    rule, examples = _TEXT_REQUESTS[(number - 1) % len(_TEXT_REQUESTS)]
     return _TEXT_PROMPT.format(
         body=limits.truncate(body.strip(), _BODY_BYTES),
         failures="\n\n".join(blocks),
         tried=f"Earlier lines about these problems did not help:\n{earlier}\n" if earlier else "",
-        request=_TEXT_REQUESTS[(number - 1) % len(_TEXT_REQUESTS)],
+        rule=rule,
+        examples=examples,
     )
 
 

@@ -4,6 +4,7 @@ A draft must be a small edit of text files that a patch can make, must not widen
 must pass `skilltrial check` as well as the current version does.
 """
 
+import os
 import posixpath
 import re
 import tempfile
@@ -25,7 +26,7 @@ from skilltrial.sources.git import linediff, plumbing
 from skilltrial.sources.parsing import frontmatter, text
 from skilltrial.sources.relpaths import join
 from skilltrial.sources.repository import Repository
-from skilltrial.sources.subjects import Subject
+from skilltrial.sources.subjects import Subject, imports
 from skilltrial.text import is_utf8_text
 from skilltrial.tree import Entry, Tree
 
@@ -94,6 +95,7 @@ class DraftChecker:
         tree = draft.tree.where(lambda entry: not self._is_left_out(entry.path))
         for path in changed_paths(parent.tree, tree):
             self._check_file(path, parent.tree.get(path), tree.get(path))
+            self._check_imports(path, tree)
         if widening := next(find_widenings(self._current, evolve(draft, tree=tree)), None):
             raise DraftRejected(widening)
         installed, errors = self._run_check(tree)
@@ -132,6 +134,22 @@ class DraftChecker:
                 raise DraftRejected(f"it adds {path}, which would be another skill")
         if any(entry.link is not None or not is_utf8_text(entry.data) for entry in (old, new) if entry):
             raise DraftRejected(f"it changes {path}, which is not UTF-8 text")
+
+    def _check_imports(self, path: str, tree: Tree) -> None:
+        """Raise `DraftRejected` if a file newly imports, with `@path`, a file that is not in the draft.
+
+        No trial would get that file, but the user's agent would read it once the patch is applied.
+        """
+        if not path.lower().endswith(imports.MARKDOWN_SUFFIXES):
+            return
+        old, new = (
+            set(imports.imports_of("\n".join(lines_of(files.get(path))), path))
+            for files in (self._current.tree, tree)
+        )
+        for target in sorted(new - old - set(tree.by_path)):
+            is_outside = target.startswith(("../", "/", "~/"))
+            if is_outside or os.path.lexists(self._repo.root / self.repository_path(target)):
+                raise DraftRejected(f"it imports {target}, which is not one of its own files")
 
     def _run_check(self, tree: Tree) -> tuple[set[str], list[str]]:
         """Return which of these files an agent would get, and the errors that `check` finds in them.

@@ -109,17 +109,6 @@ def test_only_apply_changes_the_working_tree_and_it_replays_the_same_claim(searc
     assert not Path(result["patch"]).exists()
 
 
-def test_a_second_test_counts_as_a_claim_and_a_skill_that_changed_meanwhile_is_left_alone(tmp_path):
-    repo = vague_repo(tmp_path)
-    skill = repo.root / "skills/hello/SKILL.md"
-    first = improve(repo, FIX, *SMALL)
-    second = improve(repo, f"echo Mine. >> {skill}; {FIX}", *SMALL, "--fresh", "--apply", status=3)
-    assert (second["finding"], second["applied"], second["earlier_claims"]) == ("better", False, 1)
-    assert second["agent_runs"] == first["agent_runs"]
-    assert skill.read_text().endswith("Do your best.\nMine.\n")
-    assert "changed while the command ran" in second["inquiry"]["notices"][-1]
-
-
 def test_a_copy_goes_back_once_and_is_then_named(tmp_path):
     repo, log = vague_repo(tmp_path / "repo"), tmp_path / "log"
     for number, name in enumerate(NAMES):
@@ -177,16 +166,24 @@ def test_the_budget_is_kept_for_the_final_test(tmp_path):
     assert (result["conclusion"], result["drafts"], len(server.requests)) == ("over budget", [], 4)
 
 
-def test_an_instruction_file_is_improved_like_a_skill(tmp_path):
-    repo = Repo(tmp_path).write({"api/AGENTS.md": "Do your best.\r\n"})
+def test_an_instruction_file_that_changed_meanwhile_is_left_alone_and_a_second_test_is_a_claim(tmp_path):
+    repo, file = Repo(tmp_path).write({"api/AGENTS.md": "Do your best.\r\n"}), tmp_path / "api/AGENTS.md"
     for name in NAMES:
         files = case_files(name).items()
         repo.write({path.replace("skills/hello", "api/AGENTS.md"): text for path, text in files})
     author = 'printf "Follow the rule.\\r\\n" >> api/AGENTS.md; echo x > unused.txt'
-    result = improve(repo.commit(), author, *SMALL, "--apply", subject="api/AGENTS.md")
-    assert (result["finding"], result["kind"]) == ("better", "instruction-file")
+    options = *SMALL, "--apply"
+
+    first = improve(repo.commit(), f"echo Mine. > {file}; {author}", *options, subject=file, status=3)
+    assert (first["finding"], first["applied"], file.read_text()) == ("better", False, "Mine.\n")
+    assert "changed while the command ran" in first["inquiry"]["notices"][-1]
+
+    repo.git("checkout", ".")
+    second = improve(repo, author, *options, "--fresh", subject=file)
+    assert (second["kind"], second["earlier_claims"]) == ("instruction-file", 1)
+    assert second["agent_runs"] == first["agent_runs"]
     assert repo.git("status", "--porcelain") == " M api/AGENTS.md\n"
-    assert (repo.root / "api/AGENTS.md").read_bytes() == b"Do your best.\r\nFollow the rule.\r\n"
+    assert file.read_bytes() == b"Do your best.\r\nFollow the rule.\r\n"
 
 
 def respond_to_the_guide(request):

@@ -197,10 +197,27 @@ def test_a_case_keeps_its_side_and_a_resumed_test_is_one_claim(tmp_path):
 
     log.add_claim(["b", "c"], ["run 1"])
     log.add_claim(["b", "c"], ["run 1", "run 2"])
-    log.add_claim(["c"], ["run 3"])
+    with_one_case_less = log.add_claim(["c"], ["run 1"])
     assert [log.count_claims(cases) for cases in (["a"], ["b"], ["c"])] == [0, 1, 2]
-    assert log.count_claims(["c"], own_runs=["run 3"]) == 1
+    assert log.count_claims(["c"], except_for=with_one_case_less) == 1
 
     next(tmp_path.glob("splits/*.json")).write_text("{")
     with pytest.raises(UserError, match="damaged"):
         log.split()
+
+
+def test_a_draft_of_an_instruction_file_may_import_only_its_own_files(tmp_path):
+    Repo(tmp_path).write(
+        {"CLAUDE.md": "See @package.json\n", "package.json": "{}", "README.md": "x"}
+    ).commit()
+    repository = Repository(tmp_path)
+    subject = subjects.select(subjects.discover(repository), "CLAUDE.md", tmp_path)
+    current = subject.load_files(repository)
+    checker = DraftChecker(repository, subject, current)
+    own = edited(
+        current, {"CLAUDE.md": "See @package.json\n@docs/style.md\n", "docs/style.md": "Be brief.\n"}
+    )
+    assert checker.check(current, own) == own
+    for target in ("README.md", "~/notes.md"):
+        with pytest.raises(DraftRejected, match="imports"):
+            checker.check(current, edited(current, {"CLAUDE.md": f"See @package.json\n@{target}\n"}))

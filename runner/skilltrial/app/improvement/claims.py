@@ -21,6 +21,10 @@ class StoredClaim:
     cases: tuple[str, ...]
     runs: tuple[str, ...]
 
+    def is_same(self, other: "StoredClaim") -> bool:
+        """Return whether one test resumes or replays the other: they have the same cases and share runs."""
+        return self.cases == other.cases and not set(self.runs).isdisjoint(other.runs)
+
 
 @frozen(kw_only=True)
 class StoredSplit:
@@ -51,17 +55,18 @@ class ClaimLog:
             updated = evolve(stored, training=tuple(sorted(training)), held_out=tuple(sorted(held_out)))
             checksums.save(self._path, updated)
 
-    def count_claims(self, cases: Collection[str], own_runs: Collection[str] = ()) -> int:
-        """Count the final tests that used any of these cases, except the test that `own_runs` belong to."""
-        claims = self._load().claims
-        return sum(bool({*claim.cases} & {*cases}) and {*claim.runs}.isdisjoint(own_runs) for claim in claims)
+    def count_claims(self, cases: Collection[str], *, except_for: StoredClaim | None = None) -> int:
+        """Count the final tests that used any of these cases. `except_for` is this command's own test."""
+        others = (claim for claim in self._load().claims if not (except_for and claim.is_same(except_for)))
+        return sum(not set(claim.cases).isdisjoint(cases) for claim in others)
 
-    def add_claim(self, cases: Collection[str], runs: Collection[str]) -> None:
-        """Record a final test. It is not new if it resumes an earlier test, whose runs it shares."""
+    def add_claim(self, cases: Collection[str], runs: Collection[str]) -> StoredClaim:
+        """Record a final test unless it is stored already or has no runs, and return it."""
+        claim = StoredClaim(cases=tuple(sorted(cases)), runs=tuple(sorted(runs)))
         with self._locked() as stored:
-            if runs and all({*claim.runs}.isdisjoint(runs) for claim in stored.claims):
-                claim = StoredClaim(cases=tuple(sorted(cases)), runs=tuple(sorted(runs)))
+            if runs and not any(map(claim.is_same, stored.claims)):
                 checksums.save(self._path, evolve(stored, claims=(*stored.claims, claim)))
+        return claim
 
     @contextmanager
     def _locked(self) -> Iterator[StoredSplit]:

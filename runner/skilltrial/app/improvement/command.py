@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from skilltrial.app.improvement import patches
 from skilltrial.app.improvement.body import BodyTarget
-from skilltrial.app.improvement.claims import ClaimLog
+from skilltrial.app.improvement.claims import ClaimLog, StoredClaim
 from skilltrial.app.improvement.drafting import DraftWriter
 from skilltrial.app.improvement.target import Target
 from skilltrial.app.improvement.trials import TrialRounds
@@ -68,6 +68,7 @@ class _EngineSource:
     def __init__(self, context: RunContext, author: Author, target: Target, checker: DraftChecker) -> None:
         self.trials = TrialRounds(context, target)
         self.claims = ClaimLog(context.store, target.experiment.key, target.kind)
+        self.claim: StoredClaim | None = None  # set once the final test has started
         self._context = context
         self._author = author
         self._target = target
@@ -114,10 +115,9 @@ class _EngineSource:
         return self.trials.compare(drafts, baseline, cases, trials)
 
     def draw_fresh(self, draft: int, cases: Sequence[str], pairs: int) -> PairsByCase:
-        starts_the_test = not self.trials.fresh_run_ids
         drawn = self.trials.draw_fresh(draft, cases, pairs)
-        if starts_the_test:
-            self.claims.add_claim(cases, self.trials.fresh_run_ids)
+        if self.claim is None:
+            self.claim = self.claims.add_claim(cases, self.trials.fresh_run_ids)
         return drawn
 
     def _cost_per_draft(self) -> float:
@@ -197,7 +197,7 @@ def _make_document(
         kind=current.kind,
         target=target.kind,
         diff=versions.diff(current.tree, trials.versions[outcome.final].tree) if outcome.final else None,
-        earlier_claims=source.claims.count_claims(document.held_out, trials.fresh_run_ids),
+        earlier_claims=source.claims.count_claims(document.held_out, except_for=source.claim),
     )
     return mask_record(document, redaction.mask_for_cases(request.settings, experiment, *experiment.cases))
 

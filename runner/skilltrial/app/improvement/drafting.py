@@ -177,9 +177,7 @@ class DraftWriter:
             files = evolve(parent, tree=result.files | self._withheld)
             return None if result.problem else Edit(files, result.reply)
         if result.ending is Ending.OUT_OF_TOKENS:  # A small model may write examples until it is cut off.
-            return self._target.edit_from_reply(
-                parent, result.reply.rpartition("\n\n")[0] or result.reply.rpartition("\n")[0]
-            )
+            return self._target.edit_from_reply(parent, result.reply.rpartition("\n")[0])
         return None if result.problem else self._target.edit_from_reply(parent, result.reply)
 
     def _register(self, attempt: _Attempt) -> Draft:

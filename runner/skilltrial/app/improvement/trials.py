@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from attrs import evolve
 
@@ -18,7 +19,7 @@ from skilltrial_core.analysis.questions.improvement import records
 from skilltrial_core.analysis.questions.improvement.source import CURRENT, PairsByCase, TrialResult
 from skilltrial_core.records.answers import QuestionSummary
 from skilltrial_core.records.bundle import NEW, Bundle, CaseRecord, Comparison, Rule, Trial
-from skilltrial_core.text import plural
+from skilltrial_core.render.improvement_text import version_name
 
 
 class TrialRounds:
@@ -29,6 +30,7 @@ class TrialRounds:
         self.versions: dict[int, SubjectFiles] = {CURRENT: target.experiment.skill_versions[0]}
         self.fresh_run_ids: set[str] = set()  # of the trials that `draw_fresh` has returned
         self._context = context
+        self._announce = cache(context.reporter.say)  # A step takes several rounds, and is announced once.
         self._target = target
         self._rounds: RoundRunner[int] = RoundRunner(context, target.experiment, self._arm)
         # By version and case, and then by the trial's number.
@@ -59,10 +61,8 @@ class TrialRounds:
             return {draft: records.error_pairs(cases, trials) for draft in drafts}
         arms = [self._arm(version) for version in (*drafts, baseline)]
         comparisons = [Comparison(Rule.REGRESSION, arm.name, arms[-1].name, arm.name) for arm in arms[:-1]]
-        self._context.reporter.say(
-            f"Training: {', '.join(arm.name for arm in arms[:-1])} against {arms[-1].name}, "
-            f"up to {plural(trials, 'trial')} in {plural(len(cases), 'case')}."
-        )
+        names = ", ".join(map(version_name, drafts))
+        self._announce(f"Comparing {names} with {version_name(baseline)} on training cases.")
         bundle = self._run(self._rounds.plan(arms, comparisons, cases, trials))
         for draft in drafts:
             self._observe(bundle, draft)
@@ -75,9 +75,7 @@ class TrialRounds:
         """Run new pairs of a draft against the current version. The author never sees these trials."""
         if self.stopped:
             return records.error_pairs(cases, pairs)
-        self._context.reporter.say(
-            f"Testing draft {draft} on {plural(pairs, 'fresh pair')} in each of {plural(len(cases), 'case')}."
-        )
+        self._announce(f"Testing draft {draft} against the current version on fresh trials.")
         experiment = self._rounds.plan_fresh(draft, CURRENT, cases, pairs)
         bundle = self._run(experiment)
         self.fresh_run_ids |= {trial.run.id for case in bundle.cases for trial in case.trials if trial.run}
