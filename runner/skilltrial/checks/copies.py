@@ -29,6 +29,8 @@ _MIN_VALUE_CHARS = 4
 _MAX_CASES_WITH_A_VALUE = 2
 _MAX_FILE_BYTES = 64 * limits.KB
 
+_GRADER_SETTINGS = frozenset({"name", "target", "dialect", "flags", "path", "tool", "tools", "mock_tools"})
+
 _WORD = re.compile(r"[^\W_]+")
 # A name with a digit, such as `PAY-481`, or a number of four digits or more.
 _IDENTIFIER = re.compile(r"(?<![\w.-])(?=[\w.-]{0,80}\d)\w[\w.-]{2,80}\w")
@@ -160,7 +162,7 @@ def _file_texts(tree: Tree) -> list[str]:
 
 
 def _strings_in(value: object) -> Iterator[str]:
-    """Yield the strings that a grader holds at any depth, except its name and its fixed choices."""
+    """Yield the strings that a grader holds at any depth, except those that only say where to look."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Tree):
@@ -168,7 +170,7 @@ def _strings_in(value: object) -> Iterator[str]:
     elif isinstance(value, tuple):
         for item in value:
             yield from _strings_in(item)
-    elif attrs.has(type(value)):
-        for field in attrs.fields(type(value)):
-            if field.name != "name" and "Literal" not in str(field.type):
+    elif attrs.has(cls := type(value)):
+        for field in attrs.fields(cls):
+            if field.name not in _GRADER_SETTINGS and "Literal" not in str(field.type):
                 yield from _strings_in(getattr(value, field.name))

@@ -14,6 +14,7 @@ from skilltrial.engine.store import Store
 from skilltrial.errors import UserError
 from skilltrial.masking import SecretMask
 from skilltrial.sources import subjects
+from skilltrial.sources.formats.plugin_eval.checks import RegexGrader
 from skilltrial.sources.repository import Repository
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.analysis.questions.improvement.split import Split
@@ -145,6 +146,13 @@ CASES = [
 def test_a_copy_is_what_belongs_to_a_case_and_not_the_form_that_cases_share(text, cases):
     matches = CaseIndex(CASES, known=["Mind the badger."]).find(text.split("\n"))
     assert {case for match in matches for case in match.cases} == cases
+
+
+def test_the_pattern_of_an_imported_grader_is_a_check_and_its_settings_are_not():
+    grader = RegexGrader("mentions", "blue whale", target="files")
+    index = CaseIndex([*CASES, Case("imported", "", Task(("Go.",)), Grading(graders=(grader,)))])
+    matches = index.find(["It mentions the files.", "Say Blue Whale."])
+    assert [(match.lines, match.sources) for match in matches] == [(range(1, 2), {("imported", "check")})]
 
 
 def test_the_evidence_has_nothing_of_a_held_out_case():
