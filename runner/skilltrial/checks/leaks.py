@@ -197,11 +197,11 @@ def skill_leaks(case: Case, skill: Subject, load_skill_files: Callable[[], Tree]
     A whole copy of the skill is removed before any arm runs. A part is kept, since the task may need it.
     """
     visible = VisibleText(case)
-    skill_lines = _long_lines(skill.document.body)
+    skill_lines, noun = _long_lines(skill.document.body), skill.kind.noun
     places = [place for line in skill_lines if (place := visible.locate_normalized(line))]
     if places and 2 * len(places) >= len(skill_lines):
         yield warning(
-            f"{case.origin}: {places[0]} repeats most of the skill, so the arm without the skill gets it "
+            f"{case.origin}: {places[0]} repeats most of the {noun}, so the arm without the {noun} gets it "
             "too. Remove it from there."
         )
     candidates = [entry for entry in case.task.fixture.entries if len(entry.data) >= _MIN_COPIED_FILE_BYTES]
@@ -216,7 +216,7 @@ def skill_leaks(case: Case, skill: Subject, load_skill_files: Callable[[], Tree]
         is_licence = posixpath.basename(entry.path).lower().startswith("license")
         if entry.data in skill_paths and not is_licence:
             yield warning(
-                f"{case.origin}: the fixture's {entry.path} is a copy of the skill's "
-                f"{skill_paths[entry.data]}, so the arm without the skill gets it too. "
+                f"{case.origin}: the fixture's {entry.path} is a copy of the {noun}'s "
+                f"{skill_paths[entry.data]}, so the arm without the {noun} gets it too. "
                 "Remove it, unless it is the task's input."
             )

@@ -152,8 +152,8 @@ def _prompt_and_rubric_problems(skill: Subject, case: Case) -> Iterator[Problem]
     for item in case.grading.rubric:
         if skill_use.only_asks_about_skill_use(item, skill.aliases):
             yield warning(
-                f"{origin}: the rubric item {text.excerpt(item)} tells the judge which result had the skill. "
-                "Remove it."
+                f"{origin}: the rubric item {text.excerpt(item)} tells the judge which result had the "
+                f"{skill.kind.noun}. Remove it."
             )
 
 

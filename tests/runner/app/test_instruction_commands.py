@@ -25,8 +25,8 @@ def repo(tmp_path):
     return repo.commit()
 
 
-def ask(repo, *args, status=0, trials=2):
-    done = repo.cli(*args, "--agent-command", READER, "--sandbox", REUSING, "--trials", trials, "--json")
+def ask(repo, *args, status=0):
+    done = repo.cli(*args, "--agent-command", READER, "--sandbox", REUSING, "--trials", 1, "--json")
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
 
@@ -43,7 +43,7 @@ def test_an_edit_to_an_import_fails_the_gate_and_blame_names_its_line(repo):
     assert json.loads(repo.cli("list", "--changed", "--json").stdout) == [row]
     (results,) = ask(repo, "run", "--changed", status=1)["skills"]
     assert (results["path"], list(results["arms"])) == ("CLAUDE.md", ["new", "previous", "none"])
-    assert (tally(results), tally(results, "regression")) == ((0, 2, 0, 0), (0, 0, 2, 0))
+    assert (tally(results), tally(results, "regression")) == ((0, 1, 0, 0), (0, 0, 1, 0))
     assert "CLAUDE.md" in Page((repo.root / "tests/.reports/index.html").read_text()).shown
     hunks = ask(repo, "blame", "AGENTS.md")["hunks"]
     assert [(hunk["file"], hunk["guilty"]) for hunk in hunks] == [
@@ -53,14 +53,17 @@ def test_an_edit_to_an_import_fails_the_gate_and_blame_names_its_line(repo):
 
 
 def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_request(repo):
+    case = {"tests/CLAUDE.md/one/case.md": "---\nrepository: true\n---\n## Prompt\nDo it.\n"}
+    repo.write(case | {"AGENTS.md": f"{TEXT}@README.md\n", "README.md": "x" * 389}).commit()
     parts = ask(repo, "ablate", "CLAUDE.md")["parts"]
     assert [(part["name"], part["finding"], part["request_tokens"], part["cut"]) for part in parts] == [
         ("Be kind.", "no-difference", 3, True),
         ("Follow the rule.", "needed", 5, False),
         ("docs/style.md", "no-difference", 102, True),
+        ("README.md", "no-difference", 100, True),
     ]
     page = Page((repo.root / "tests/.reports/CLAUDE.md.ablate.html").read_text())
-    assert "about 105 tokens in every request" in page.shown
+    assert "about 205 tokens in every request" in page.shown
     repo.git("apply", "tests/.reports/CLAUDE.md.ablate.patch")
     assert repo.git("status", "--porcelain") == " M AGENTS.md\n"
     assert (repo.root / "CLAUDE.md").read_text() == "# Notes\n- Follow the rule.\n\n"
@@ -69,18 +72,18 @@ def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_reques
 def test_a_draft_can_be_a_file(repo):
     repo.write({"../short.md": "Be kind.\n"})
     (row,) = ask(repo, "compare", "CLAUDE.md", "--draft", "../short.md")["comparisons"]
-    assert (row["wins"], row["losses"], row["errors"]) == (0, 2, 0)
+    assert (row["wins"], row["losses"], row["errors"]) == (0, 1, 0)
 
 
 def test_an_import_that_becomes_a_mention_is_still_in_the_workspace(repo):
     repo.write({"AGENTS.md": "@docs/style.md\nBe kind.\n", "docs/style.md": "The rule.\n"}).commit()
     repo.write({"AGENTS.md": "Read docs/style.md.\nBe kind.\n"})
-    (results,) = ask(repo, "run", "CLAUDE.md", trials=1)["skills"]
+    (results,) = ask(repo, "run", "CLAUDE.md")["skills"]
     assert [arm["success_rate"] for arm in results["arms"].values()] == [1, 1, 1]
 
 
 def test_eval_takes_an_instruction_file(repo):
-    arms = ask(repo, "eval", "CLAUDE.md", "--suite", "tests/CLAUDE.md", trials=1)["arms"]
+    arms = ask(repo, "eval", "CLAUDE.md", "--suite", "tests/CLAUDE.md")["arms"]
     assert [arm["success_rate"] for arm in arms.values()] == [1, 0]
 
 
@@ -91,6 +94,13 @@ def test_check_finds_a_missing_import_and_a_broken_link_but_accepts_a_link_into_
     assert (report["skills"], report["cases"], report["errors"], len(messages)) == (1, 1, 0, 2)
     assert 'it imports "gone.md"' in messages[0]
     assert "AGENTS.md:2: this line links to docs/more.md, which does not exist" in messages[1]
+
+
+def test_check_warns_of_a_rubric_item_that_names_the_file(repo):
+    repo.write({"tests/CLAUDE.md/one/case.md": "## Prompt\nDo it.\n\n## Rubric\n- Follows AGENTS.md.\n"})
+    assert (
+        "tells the judge which result had the instruction file" in repo.cli("check", "--no-containers").stdout
+    )
 
 
 def test_an_instruction_file_has_no_triggers(repo):

@@ -11,6 +11,7 @@ from skilltrial.case import Case, SubjectFiles
 from skilltrial.settings import Settings
 from skilltrial.sources.files.conventions import is_instruction_file
 from skilltrial.sources.subjects import pieces
+from skilltrial.sources.subjects.imports import imports_of
 from skilltrial.sources.subjects.pieces import Piece
 from skilltrial.tree import Tree
 
@@ -26,8 +27,7 @@ def measure(
     if files.kind.is_invoked:
         return dict.fromkeys(parts)
     rules = agents.traits(selection.agent_name(settings, os.environ)).instructions
-    project_files = Tree(entry for case in cases for entry in case.task.project.files.entries)
-    importable = project_files.where(lambda entry: not is_instruction_file(entry.path))
+    importable = _project_files(files, cases).where(lambda entry: not is_instruction_file(entry.path))
 
     def bytes_sent(tree: Tree) -> int:
         loaded = instruction_loading.load(
@@ -44,3 +44,13 @@ def measure(
         for part in parts
         if (part.start or 0) < lines_read.get(part.path, 0)
     }
+
+
+def _project_files(files: SubjectFiles, cases: Sequence[Case]) -> Tree:
+    """Return the project's files that the cases get, and the instruction file's imports from a checkout."""
+    found = Tree(entry for case in cases for entry in case.task.project.files.entries)
+    if checkout := next(filter(None, (case.task.environment.checkout for case in cases)), None):
+        texts = {entry.path: entry.data.decode(errors="replace") for entry in files.tree.entries}
+        imported = {path for file, text in texts.items() for path in imports_of(text, file)}
+        return checkout.read(imported) | found
+    return found

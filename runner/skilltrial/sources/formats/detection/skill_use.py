@@ -41,7 +41,7 @@ def only_asks_about_skill_use(criterion: str, aliases: Collection[str]) -> bool:
     for alias in sorted(mentioned, key=len, reverse=True):
         escaped = re.escape(alias.lower())
         # A plain word, such as "pdf", names the skill only when it is written as a command.
-        prefix = "[/$]?" if re.search(r"[-_ ]", alias) else "[/$]"
+        prefix = "[/$]?" if re.search(r"[-_ ]|\.md\Z", alias) else "[/$]"
         text = re.sub(rf"(?<![\w-]){prefix}{escaped}(?![\w-]|\.\w)(?:[`'\"]? skill)?", "the skill", text)
     if not _SKILL_MENTION.search(text):
         return False

@@ -15,6 +15,7 @@ from skilltrial.case import SKILL_FILE, Case, SubjectFiles
 from skilltrial.sources.parsing import frontmatter, names, text
 from skilltrial.sources.relpaths import ancestors, join, parent
 from skilltrial.tree import Entry, Tree
+from skilltrial_core.records.subjects import SubjectKind
 
 # A skill body with fewer characters than this could be in another file by chance.
 MIN_DISTINCTIVE_LENGTH = 40
@@ -125,6 +126,7 @@ def remove_from_case(case: Case, original: OriginalSkill) -> Case:
     They are removed on every arm, so that the installed skill is the only difference between arms.
     """
     notes = list(case.notes)
+    noun = (SubjectKind.SKILL if is_skill_file(original.main_file) else SubjectKind.INSTRUCTION_FILE).noun
 
     def clean(tree: Tree, where: str, remove: Callable[[Tree, Sequence[str]], Tree] = without_paths) -> Tree:
         """Return a tree without its copies of the skill, and add a note if it had any."""
@@ -132,8 +134,8 @@ def remove_from_case(case: Case, original: OriginalSkill) -> Case:
         if not copies:
             return tree
         notes.append(
-            f"copies of the skill are left out of {where}, so that the `none` arm does not get the skill: "
-            f"{', '.join(copies)}"
+            f"copies of the {noun} are left out of {where}, so that the `none` arm does not get "
+            f"the {noun}: {', '.join(copies)}"
         )
         return remove(tree, copies)
 
