@@ -118,4 +118,4 @@ def test_a_case_on_the_repository_is_pinned_to_the_base_commit(tmp_path, head, p
     repo = Repo(tmp_path).write(SKILL).commit()
     commit = json.dumps(repo.git("rev-parse", "HEAD").strip())
     expected = draft("a", "Go.", head=pinned.replace("COMMIT", commit))
-    assert own_code.with_pinned_commit(draft("a", "Go.", head=head), look(repo)[0], None) == expected
+    assert own_code.with_pinned_commit(draft("a", "Go.", head=head), look(repo)[0]) == expected

@@ -4,13 +4,19 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from attrs import evolve
+
+from skilltrial.app.commands.run import run
 from skilltrial.app.request import CommandRequest
 from skilltrial.authoring import start
-from skilltrial.authoring.report import InitEstimate, InitReport, SkillEstimate
+from skilltrial.authoring.report import CostEstimate, InitEstimate, InitReport, SkillEstimate
 from skilltrial.engine.author.selection import has_author
-from skilltrial.errors import UserError
+from skilltrial.engine.estimate import DryRun
+from skilltrial.errors import SandboxError, UserError
+from skilltrial.reporter import SILENT
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.subjects import Subject
+from skilltrial_core.text import join_names
 
 DEFAULT_CASES = 12
 
@@ -40,7 +46,12 @@ def init(
             on_repository=on_repository,
             show_estimate=show_estimate,
         )
-        return draft_all(request, chosen, all_subjects, options)
+        outcome = draft_all(request, chosen, all_subjects, options)
+        if isinstance(outcome, InitEstimate) or outcome.interrupted or not outcome.cases:
+            return outcome
+        request = evolve(request, optional_repo=evolve(repo))  # This copy lists the files again.
+        _warn_of_ignored_files(request, outcome.cases)
+        return _with_next_run(request, outcome)
     if chosen and wanted:
         raise UserError(
             "--cases needs an author. Set ANTHROPIC_API_KEY, or pass --author-model SmolLM3-3B to use a "
@@ -78,3 +89,33 @@ def _without_cases(request: CommandRequest, all_subjects: Sequence[Subject]) -> 
     if not chosen:
         request.reporter.say("Every skill has cases already. To add more, name a skill.")
     return chosen
+
+
+def _warn_of_ignored_files(request: CommandRequest, folders: Sequence[str]) -> None:
+    """Warn of each file in these folders that git ignores, because a case would lack it in another clone."""
+    repo = request.repo
+    paths = (path for folder in folders for path in repo.disk.under(folder))
+    if ignored := [path for path in paths if not repo.layout.view.file_info(path)]:
+        request.reporter.warn(f"Git ignores {join_names(ignored, 3)}. Add each with `git add --force`.")
+
+
+def _with_next_run(request: CommandRequest, report: InitReport) -> InitReport:
+    """Return the report with the estimate of `run` for each skill that got cases."""
+    settings = evolve(request.settings, dry_run=True, budget=None, fresh=False)
+    dry_request = evolve(request, settings=settings, reporter=SILENT, folder=request.repo.root)
+    try:
+        plan = run(dry_request, [f"./{skill.path}" for skill in report.skills if skill.kept], keep_going=True)
+    except (UserError, SandboxError) as error:
+        request.reporter.warn(f"`skilltrial run` cannot start yet: {error}")
+        return report
+    assert isinstance(plan, DryRun)
+    for unrun in plan.unrun:
+        request.reporter.warn(f"`skilltrial run` cannot run {unrun.skill} yet: {unrun.reason}")
+    costs = {
+        each.path: CostEstimate(
+            runs=each.trials_to_run, cost_usd_low=each.cost_usd_low, cost_usd_high=each.cost_usd_high
+        )
+        for each in plan.skills
+    }
+    skills = tuple(evolve(skill, next_run=costs.get(skill.path)) for skill in report.skills)
+    return evolve(report, skills=skills)

@@ -7,7 +7,6 @@ from attrs import evolve, frozen
 
 from skilltrial import interrupts
 from skilltrial.agents.selection import select_models
-from skilltrial.app.commands.run import run
 from skilltrial.app.drafting.progress import InitProgress
 from skilltrial.app.drafting.subject import PILOT_ARM, SubjectDrafting
 from skilltrial.app.request import CommandRequest
@@ -17,12 +16,10 @@ from skilltrial.authoring.report import CostEstimate, InitEstimate, InitReport, 
 from skilltrial.engine.author.runner import Author
 from skilltrial.engine.author.selection import AuthorChoice, choose_author
 from skilltrial.engine.context import RunContext
-from skilltrial.engine.estimate import CostRange, DryRun, cost_of_unwritten_trials
+from skilltrial.engine.estimate import CostRange, cost_of_unwritten_trials
 from skilltrial.errors import RunStopped, SandboxError, UserError
-from skilltrial.reporter import SILENT
 from skilltrial.settings import Settings
 from skilltrial.sources import cases
-from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject
 from skilltrial_core.analysis.case_choice import PILOT_TRIALS
 from skilltrial_core.text import join_names
@@ -57,8 +54,7 @@ def draft_all(
         if options.whole_repository:
             options.show_estimate(batch.estimate())
             _require_budget(context, choice, len(chosen))
-        report = batch.run()
-    return report if report.interrupted else _with_next_run(request, report)
+        return batch.run()
 
 
 class _Batch:
@@ -188,37 +184,3 @@ def _require_budget(context: RunContext, author: AuthorChoice, skills: int) -> N
             f"{skills} skills have no cases, and drafting for more than {_MAX_SKILLS_WITHOUT_BUDGET} needs a "
             "limit. Pass --budget USD, or name the skills."
         )
-
-
-def _with_next_run(request: CommandRequest, report: InitReport) -> InitReport:
-    """Add the estimate of `run` to each skill that got cases, and warn of new files that git ignores."""
-    paths = [skill.path for skill in report.skills if skill.kept]
-    if not paths:
-        return report
-    repo = Repository(request.repo.root)  # The first one does not list the new files.
-    if ignored := [
-        path
-        for folder in report.cases
-        for path in repo.disk.under(folder)
-        if not repo.layout.view.file_info(path)
-    ]:
-        request.reporter.warn(f"Git ignores {join_names(ignored, 3)}. Commit each with `git add --force`.")
-    settings = evolve(request.settings, dry_run=True, budget=None, fresh=False)
-    dry_request = CommandRequest(settings, SILENT, repo.root, repo)
-    try:
-        plan = run(dry_request, [f"./{path}" for path in paths], keep_going=True)
-    except (UserError, SandboxError) as error:
-        request.reporter.warn(f"`skilltrial run` cannot start yet: {error}")
-        return report
-    assert isinstance(plan, DryRun)
-    for unrun in plan.unrun:
-        request.reporter.warn(f"`skilltrial run` cannot run {unrun.skill} yet: {unrun.reason}")
-    costs = {
-        each.path: CostEstimate(
-            runs=each.trials_to_run, cost_usd_low=each.cost_usd_low, cost_usd_high=each.cost_usd_high
-        )
-        for each in plan.skills
-    }
-    return evolve(
-        report, skills=tuple(evolve(skill, next_run=costs.get(skill.path)) for skill in report.skills)
-    )

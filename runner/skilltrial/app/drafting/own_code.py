@@ -9,6 +9,7 @@ from skilltrial import limits
 from skilltrial.case import Case, Environment, Grading, Task
 from skilltrial.errors import UserError
 from skilltrial.masking import is_secret_file
+from skilltrial.sources import checkout
 from skilltrial.sources.cases import drafts
 from skilltrial.sources.cases.drafts import CaseDraft
 from skilltrial.sources.parsing import frontmatter, models, text
@@ -28,15 +29,13 @@ def belongs_to_the_project(subject: Subject) -> bool:
     return in_agent_folder or not subject.kind.is_invoked
 
 
-def files_for_author(repo: Repository, subject: Subject, base: str | None) -> Tree:
+def files_for_author(repo: Repository, subject: Subject) -> Tree:
     """Return the files that a case with `repository` gets. They hold no case and no version of the subject.
 
     The author's copy is held in memory. If it would be too large, it has only the files nearest to the root.
     """
-    from skilltrial.sources import checkout
-
-    task = Task(("",), environment=Environment(repository=checkout.pin(repo, base)))
-    case = checkout.add_to_case(repo, subject, Case("", subject.path, task, Grading()), base)
+    task = Task(("",), environment=Environment(repository=True))
+    case = checkout.add_to_case(repo, subject, Case("", subject.path, task, Grading()))
     files = case.task.environment.checkout
     assert files
     paths = sorted(
@@ -51,7 +50,7 @@ def files_for_author(repo: Repository, subject: Subject, base: str | None) -> Tr
     return files.read(chosen)
 
 
-def with_pinned_commit(draft: CaseDraft, repo: Repository, base: str | None) -> CaseDraft:
+def with_pinned_commit(draft: CaseDraft, repo: Repository) -> CaseDraft:
     """Return the draft with the base commit as its `repository`, if it has that key.
 
     A ref that the author chose is replaced too, because the author saw no other commit. A draft that cannot
@@ -66,9 +65,7 @@ def with_pinned_commit(draft: CaseDraft, repo: Repository, base: str | None) -> 
         head = document.head or ""
         if (value := _repository_value(head)) is None:
             return draft
-        from skilltrial.sources import checkout
-
-        commit = json.dumps(checkout.pin(repo, base))
+        commit = json.dumps(checkout.pin(repo))
     except UserError:
         return draft
     head = head[: value.start_mark.index] + commit + head[value.end_mark.index :]

@@ -178,7 +178,7 @@ class SubjectDrafting:
         if not is_wanted or not (asked or self.assignment.agent_has_tools):
             return Tree()
         try:
-            return own_code.files_for_author(self._request.repo, self._subject, self._request.settings.base)
+            return own_code.files_for_author(self._request.repo, self._subject)
         except UserError as error:
             if asked:
                 raise
@@ -195,9 +195,7 @@ class SubjectDrafting:
             elif not all(map(self.assignment.evals.has_prompt, turns)):
                 faulty.append(FaultyDraft(draft, _CHANGED_PROMPT))
             else:
-                to_vet.append(
-                    own_code.with_pinned_commit(draft, self._request.repo, self._request.settings.base)
-                )
+                to_vet.append(own_code.with_pinned_commit(draft, self._request.repo))
         return faulty + [FaultyDraft(each.draft, each.reason) for each in vetter.check(to_vet)]
 
     def _drop_surplus(self, vetter: Vetter) -> list[FaultyDraft]:

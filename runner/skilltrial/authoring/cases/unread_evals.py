@@ -60,7 +60,7 @@ class UnreadEvals:
     @cached_property
     def found(self) -> list[FoundEval]:
         """Return the evals that have a prompt under a usual key or in a file with a usual name."""
-        found = []
+        found: list[FoundEval] = []
         for entry in self.files.entries:
             if any(within(entry.path, path) for path in self.paths):
                 name = posixpath.basename(entry.path).lower()
@@ -94,7 +94,7 @@ class UnreadEvals:
     @cached_property
     def _values(self) -> set[str]:
         """The text values of the data files, and the whole text of each other file."""
-        values = set()
+        values: set[str] = set()
         for entry in self.files.entries:
             data = _parse(entry)
             values.update(map(_words, [_body(entry)] if data is None else _strings(data)))
