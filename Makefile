@@ -16,7 +16,7 @@ DEV := $(VENV)/.has-dev
 # Each file goes to one worker, in the order that tests/conftest.py sets.
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: help bench bench-all install test test-quick test-containers lint simulate perf perf-local chaos cluster cluster-down test-cluster test-engine perf-engine
+.PHONY: help bench bench-all install test test-quick test-containers lint simulate perf perf-repository perf-local chaos cluster cluster-down test-cluster test-engine perf-engine
 .NOTPARALLEL:
 
 help:
@@ -29,6 +29,7 @@ help:
 	@echo 'make lint               Run ruff and mypy, and check the import rules.'
 	@echo 'make simulate           Simulate runs to measure how often the verdicts are wrong.'
 	@echo 'make perf               Compare the speed of skilltrial with a plain Docker loop and with Harbor.'
+	@echo 'make perf-repository    Measure trials whose workspace is a repository of 50,000 files.'
 	@echo 'make perf-local         Measure the speed of the local models on each runtime.'
 	@echo 'make chaos              Run 200 trials while model calls fail and the runner is killed.'
 	@echo 'make cluster            Start a Kubernetes cluster for tests. make cluster-down removes it.'
@@ -65,6 +66,9 @@ simulate: $(DEV)
 
 perf: $(DEV)
 	@PYTHONPATH=tests $(BIN)/python -m perf.overhead $(ARGS)
+
+perf-repository: $(DEV)
+	@PYTHONPATH=tests $(BIN)/python -m perf.repository $(ARGS)
 
 perf-local: $(DEV)
 	@PYTHONPATH=tests $(BIN)/python -m perf.local_speed $(ARGS)

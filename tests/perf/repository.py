@@ -82,7 +82,7 @@ def measure(repo, folder, sandbox, trials):
         f"{short.seconds:.0f} s, {short.megabytes:.0f} MB",
     )
     yield row(f"{sandbox}: the first run of 2 trials", figure, f"the next: {baseline}", "-", None)
-    runs = list((repo.root / ".git/skilltrial/store/runs").iterdir())
+    runs = list((repo.root / ".git/skilltrial/store/runs").glob("*/"))
     kilobytes = sum(file.stat().st_size for each in runs for file in each.iterdir()) / len(runs) / 1000
     yield row(f"{sandbox}: stored for each trial", f"{kilobytes:.0f} KB", "the edited file: 10 KB", "-", None)
     shutil.rmtree(repo.root / ".git/skilltrial")
