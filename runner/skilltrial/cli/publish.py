@@ -23,7 +23,7 @@ _BASELINE_HELP = "An official eval, against which the trials without the skill a
         click.option("--trust", "keys", type=_EXISTING_FILE, multiple=True, help=_TRUST_HELP),
     ],
     shared=options.all_except(
-        "accept-unmeasured", "changed", "confirm", "stop-early", "quick", "skip-none", "base", "shard"
+        "accept-unmeasured", "changed", "confirm", "stop-early", "quick", "skip-none", "shard"
     ),
 )
 def eval_command(

@@ -124,7 +124,7 @@ def test_git_has_one_commit_and_no_other_objects(crowded):
 
 def test_true_means_the_base_and_a_ref_means_that_commit(tmp_path):
     repo = project(tmp_path)
-    repo.git("tag", "v1")
+    repo.git("tag", "1.10")
     repo.write({"src/app.py": "print(2)\n"}).commit()
     repo.git("checkout", "-qb", "work")
     repo.write({"src/app.py": "print(3)\n"}).commit()
@@ -133,7 +133,7 @@ def test_true_means_the_base_and_a_ref_means_that_commit(tmp_path):
         return checkout_of(repo, base=base).read(["src/app.py"]).entries[0].data
 
     assert (source(), source("work")) == (b"print(2)\n", b"print(3)\n")
-    repo.write(case("v1"))
+    repo.write(case("1.10"))
     assert source("work") == b"print(1)\n"
 
 
@@ -164,10 +164,10 @@ def test_an_instruction_file_is_left_out_with_its_other_names_and_its_own_import
     assert set(checkout_of(repo.commit(), "AGENTS.md").paths) == set(stays)
 
 
-@pytest.mark.parametrize("value", ["1234567", "[main]", '""'])
+@pytest.mark.parametrize("value", ["[main]", '""'])
 def test_a_value_that_is_not_a_ref_is_an_error(tmp_path, value):
     (error,) = read(project(tmp_path, case(value))).errors
-    assert "case.md" in error and "must be true, or a commit, tag or branch in quotes" in error
+    assert "case.md" in error and "must be true, or a commit, tag or branch" in error
 
 
 def test_a_commit_that_the_clone_lacks_refuses_the_case(tmp_path):

@@ -10,7 +10,7 @@ from skilltrial.app.request import CommandRequest
 from skilltrial.engine.store import Store, StoreEntry
 from skilltrial.limits import MB
 from skilltrial.reporter import Reporter
-from skilltrial.sources.checkout import folders
+from skilltrial.sources.cases.checkout import folders
 
 
 @frozen

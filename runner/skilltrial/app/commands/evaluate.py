@@ -145,6 +145,7 @@ def _command_to_reproduce(skill: str, suite: str, setup: RunSetup, settings: Set
         ("--timeout", f"{settings.timeout:g}" if settings.timeout else None),
         ("--sandbox", setup.sandbox),
         ("--image", settings.image),
+        ("--base", settings.base),
     ]
     flags = {
         "--allow-root": settings.allow_root,

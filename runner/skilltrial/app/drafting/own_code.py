@@ -9,8 +9,7 @@ from skilltrial import limits
 from skilltrial.case import Case, Environment, Grading, Task
 from skilltrial.errors import UserError
 from skilltrial.masking import is_secret_file
-from skilltrial.sources import checkout
-from skilltrial.sources.cases import drafts
+from skilltrial.sources.cases import checkout, drafts
 from skilltrial.sources.cases.drafts import CaseDraft
 from skilltrial.sources.parsing import frontmatter, models, text
 from skilltrial.sources.repository import Repository

@@ -243,7 +243,7 @@ class SupervisedSandbox:
 
     def end_setup(self) -> bool:
         """Keep the running processes as services, record the set-up's changes, and take a new snapshot."""
-        self._has_services = self._call("keep_services")
+        self._has_services = bool(self._call("keep_services"))
         self._setup_changes = evolve(self.changes(), times=())  # The agent's changes will include the times.
         self.take_snapshot()
         return self._has_services

@@ -99,7 +99,7 @@ def read_found(
         _check_install_names(case, subject)
         # The cases of an earlier commit are only compared with today's, and never run.
         if case.task.environment.repository and repo.snapshot is None:
-            from skilltrial.sources.checkout import add_to_case
+            from skilltrial.sources.cases.checkout import add_to_case
 
             return add_to_case(repo, subject, case)
         return case
@@ -156,7 +156,7 @@ def count_with_refusals(
 
 def repository_refs(repo: Repository, subject: Subject) -> set[str]:
     """Return the refs that a subject's cases name under `repository`. A broken case is passed over."""
-    reader, refs = reader_for(repo, subject, ()), set()
+    reader, refs = reader_for(repo, subject, ()), set[str]()
     with suppress(UserError):
         for case_file in locations.find_case_files(repo, reader, subject).files:
             with suppress(UserError):

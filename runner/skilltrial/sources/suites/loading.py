@@ -84,7 +84,7 @@ def with_checkouts(suite: LoadedSuite, repo: Repository | None, skill: SubjectFi
     """
     if not any(case.task.environment.repository for case in suite.cases):
         return suite
-    from skilltrial.sources import checkout
+    from skilltrial.sources.cases import checkout
 
     with suppress(UserError):
         holder = Repository.containing(Path(suite.cases[0].origin).parent)

@@ -51,12 +51,12 @@ def _parse_arguments(value: Any, where: str) -> str:
 
 
 def _parse_repository(value: Any, where: str) -> bool | str:
-    """Parse the `repository` key. A number is refused, because YAML may have changed a commit's digits."""
+    """Parse the `repository` key. A commit or a tag may look like a number."""
     if isinstance(value, bool):
         return value
-    if not isinstance(value, str) or not value.strip():
-        raise UserError(f"{where} must be true, or a commit, tag or branch in quotes")
-    return value.strip()
+    if not isinstance(value, str | int | float) or not str(value).strip():
+        raise UserError(f"{where} must be true, or a commit, tag or branch")
+    return str(value).strip()
 
 
 @frozen(kw_only=True)

@@ -6,7 +6,7 @@ import re
 
 from skilltrial import limits
 from skilltrial.errors import UserError
-from skilltrial.sources.checkout.folders import CommitCheckout
+from skilltrial.sources.cases.checkout.folders import CommitCheckout
 from skilltrial.tree import Tree
 
 _COPY_ARGUMENTS = re.compile(r"(?im)^[ \t]*(?:COPY|ADD)[ \t](?!.*--from=)(.*)")

@@ -7,9 +7,9 @@ from attrs import evolve
 
 from skilltrial.case import Case, SubjectFiles
 from skilltrial.errors import UserError
-from skilltrial.sources.checkout import build_context, contents, hidden, lfs
-from skilltrial.sources.checkout.folders import CommitCheckout, cache_folder
-from skilltrial.sources.checkout.hidden import UnderTest
+from skilltrial.sources.cases.checkout import build_context, contents, hidden, lfs
+from skilltrial.sources.cases.checkout.folders import CommitCheckout, cache_folder
+from skilltrial.sources.cases.checkout.hidden import UnderTest
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.parsing import text
 from skilltrial.sources.parsing.models import UnsupportedError
