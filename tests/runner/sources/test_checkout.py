@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from skilltrial import limits
+from skilltrial.app.workflow.checkout import fetch_pinned_commits
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.repository import Repository
 from support.repos import Repo, skill_md
@@ -172,6 +173,19 @@ def test_a_value_that_is_not_a_ref_is_an_error(tmp_path, value):
 
 def test_a_commit_that_the_clone_lacks_refuses_the_case(tmp_path):
     assert "no such commit" in refusal(project(tmp_path, case("nowhere")))
+
+
+@pytest.mark.parametrize("ref", ["v1", "{commit}"])
+def test_the_workflow_fetches_a_pinned_commit_into_a_shallow_clone(tmp_path, ref):
+    origin = project(tmp_path / "origin")
+    origin.git("tag", "v1")
+    commit = origin.git("rev-parse", "HEAD").strip()
+    origin.write(case(ref.format(commit=commit)) | {"later.txt": ""}).commit()
+    origin.git("clone", "-q", "--depth=1", origin.root.as_uri(), str(tmp_path / "clone"))
+    clone = Repo(tmp_path / "clone", init=False)
+    assert "no such commit" in refusal(clone)
+    fetch_pinned_commits(Repository(clone.root), [".claude/skills/style"])
+    assert checkout_of(clone).commit == commit
 
 
 @pytest.mark.parametrize(("limit", "cause"), [("REPOSITORY_FILES", "3 files"), ("REPOSITORY_BYTES", "MB at")])

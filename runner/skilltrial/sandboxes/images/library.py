@@ -202,6 +202,7 @@ class ImageLibrary:
                 self.commit(container, sandbox_tag(result))
 
         self.ensure_tag(sandbox_tag(result), make)
+        checkout.folder()  # Diffs need it even if the image exists. A failure now costs no trial.
         return result
 
     @cached_property
