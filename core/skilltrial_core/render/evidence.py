@@ -61,7 +61,7 @@ def _badge_shows_it(suspicion: Suspicion) -> bool:
     return suspicion.status is SuspicionStatus.NOT_TESTED
 
 
-def route_label(suspicion: Suspicion, kind: SubjectKind = SubjectKind.SKILL) -> str:
+def route_label(suspicion: Suspicion, kind: SubjectKind) -> str:
     """Return the kind of a suspected regression, such as "Lost pairs"."""
     return _ROUTE_LABELS[suspicion.route].format(noun=kind.noun)
 

@@ -14,7 +14,7 @@ def answer(placement: Placement, moved: CompareRow) -> tuple[str, Tone, str | No
     """Return the answer, its tone and the next step. `moved` compares the file with the skill."""
     file = placement.file
     if moved.finding is Finding.BETTER:
-        step = f"Move the skill's text to {file}, and check the result with `skilltrial run {file}`."
+        step = f"Move the skill's text to {file}, and its cases to `tests/{file}/`."
         if placement.skill_loaded.loaded < placement.skill_loaded.trials:
             step += " Or improve the skill's description, so that the agent loads it more often."
         return f"The text works better in {file}. Fresh trials confirmed this.", "good", step

@@ -12,11 +12,11 @@ from attrs import frozen
 from skilltrial.agents.protocol import InstructionRules, SubfolderRule
 from skilltrial.case import SubjectFiles
 from skilltrial.sources import relpaths
+from skilltrial.sources.files.conventions import INSTRUCTION_FILES
 from skilltrial.sources.parsing import text
 from skilltrial.sources.subjects.imports import imports_of
 from skilltrial.tree import Entry, Tree
 
-_FILE_NAMES = InstructionRules().names[0]
 _MAX_LINK_DEPTH = 8
 
 
@@ -45,7 +45,7 @@ class LoadedInstructions:
 
 def folder_of(instructions: SubjectFiles) -> str:
     """Return the folder of the workspace to which an instruction file applies. The top folder is "."."""
-    named = [path for path in instructions.tree.by_path if posixpath.basename(path) in _FILE_NAMES]
+    named = [path for path in instructions.tree.by_path if posixpath.basename(path) in INSTRUCTION_FILES]
     folders = map(_folder_of_path, named or [instructions.main_file])
     return min(folders, key=lambda folder: len(list(relpaths.ancestors(folder))))
 

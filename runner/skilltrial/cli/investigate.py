@@ -38,28 +38,39 @@ def blame(skill: str, as_json: bool, **shared: object) -> int:
         "drafts",
         metavar="DIR|REF",
         multiple=True,
-        help="A folder or a git ref with another version of the skill. May be repeated.",
+        help="A folder, a file or a git ref with another version. May be repeated.",
+    ),
+    click.option(
+        "--move-to",
+        metavar="FILE",
+        help="Compare the skill with the same text in this instruction file, such as AGENTS.md.",
     ),
     options.shared_option("model", multiple=True, help="A model to run the skill on. May be repeated."),
     options.shared_option("agent", multiple=True, help="An agent to run the skill with. May be repeated."),
     options.json_flag,
     shared=options.all_except("model", "agent", "base", *options.RUN_ONLY),
 )
-def compare(skill: str, drafts: tuple[str, ...], as_json: bool, **shared: Any) -> int:
+def compare(skill: str, drafts: tuple[str, ...], move_to: str | None, as_json: bool, **shared: Any) -> int:
     """Compare drafts of a skill, or the skill on several models.
 
     With --draft, each draft runs against the working tree, and wins only if fresh trials confirm it.
+    With --move-to, the skill runs unforced against its own text in an instruction file.
     Otherwise each model and agent runs with the skill and without it.
 
     \b
     Examples:
       skilltrial compare axi-review --draft ../shorter --draft my-branch
       skilltrial compare axi-review --model local --model claude-haiku-4-5
+      skilltrial compare axi-review --move-to AGENTS.md
     """
     from skilltrial.app.questions.compare import compare
     from skilltrial.console.answers import show_investigation
 
     models, agent_names = shared["model"] or (), shared["agent"] or ()
+    if move_to is not None and (drafts or len(models) > 1 or len(agent_names) > 1):
+        raise UserError(
+            "--move-to takes one model and one agent, and no --draft; run these comparisons separately"
+        )
     need_command = [name for name in agent_names if agents.traits(name).needs_command]
     if agent_names and shared["agent_command"] is not None and not need_command:
         takers = agents.list_names(lambda traits: traits.needs_command)
@@ -67,6 +78,10 @@ def compare(skill: str, drafts: tuple[str, ...], as_json: bool, **shared: Any) -
     # The settings hold one agent, and keep the command only if that agent needs it.
     first_agent = next(iter(need_command or agent_names), None)
     request = options.make_request(shared | {"model": next(iter(models), None), "agent": first_agent})
+    if move_to is not None:
+        from skilltrial.app.questions.placement import compare_placements
+
+        return show_investigation(compare_placements(request, skill, move_to), as_json=as_json)
     return show_investigation(compare(request, skill, drafts, models, agent_names), as_json=as_json)
 
 

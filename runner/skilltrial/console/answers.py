@@ -87,7 +87,11 @@ def show_evaluation(evaluation: Evaluation, path: Path, *, as_json: bool) -> int
     if as_json:
         terminal.show_json(codec.to_data(evaluation))
     else:
-        _show_answer(evaluation.skill, "Does the skill help?", evaluation_text.answer(evaluation))
+        _show_answer(
+            evaluation.skill,
+            f"Does the {evaluation.invocation.subject_kind.noun} help?",
+            evaluation_text.answer(evaluation),
+        )
         terminal.show_table(evaluation_text.rows(evaluation), has_header=False)
         terminal.show()
         if auto := evaluation.auto_invocation:

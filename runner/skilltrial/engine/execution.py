@@ -101,8 +101,9 @@ def _check_instruction_files(context: RunContext, experiment: Experiment) -> lis
         return []
     from skilltrial.engine import instruction_checks
 
-    instructions, warnings = arms[0].skill, []
+    instructions = arms[0].skill
     assert instructions
+    warnings: list[str] = []
     for agent in dict.fromkeys(context.agent_for(arm).agent.name for arm in arms):
         instruction_checks.require_agent_reads(instructions, agent)
         warnings += instruction_checks.find_warnings(instructions, experiment.cases, agent)

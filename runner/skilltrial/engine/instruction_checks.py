@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from skilltrial import agents
 from skilltrial.agents import instruction_loading
-from skilltrial.agents.protocol import SubfolderRule
+from skilltrial.agents.protocol import InstructionRules, SubfolderRule
 from skilltrial.case import Case, SubjectFiles, Task
 from skilltrial.errors import UserError
 from skilltrial.sources import relpaths
@@ -40,15 +40,20 @@ def case_refusal(instructions: SubjectFiles, case: Case, agent: str) -> RefusedC
             "remove it from the fixture"
         )
         return RefusedCase(case.name, case.origin, cause)
+    ignored = why_ignored(instructions, case.task, agent)
+    return RefusedCase(case.name, case.origin, ignored) if ignored else None
+
+
+def why_ignored(instructions: SubjectFiles, task: Task, agent: str) -> str | None:
+    """Return which file in the task's workspace makes the agent ignore the instruction file, or None."""
     rules = agents.traits(agent).instructions
-    exists = _workspace_test(case.task, instructions)
-    if preferred := instruction_loading.preferred_file(instructions, rules, exists):
-        cause = (
-            f"its workspace has {preferred}, so the {agent} agent does not read {instructions.main_file}; "
-            f"test {preferred}, or choose another --agent"
-        )
-        return RefusedCase(case.name, case.origin, cause)
-    return None
+    preferred = instruction_loading.preferred_file(instructions, rules, _workspace_test(task, instructions))
+    if preferred is None:
+        return None
+    return (
+        f"its workspace has {preferred}, so the {agent} agent does not read {instructions.main_file}; "
+        f"use {preferred}, or choose another --agent"
+    )
 
 
 def find_warnings(instructions: SubjectFiles, cases: Sequence[Case], agent: str) -> Iterator[str]:
@@ -69,7 +74,8 @@ def find_warnings(instructions: SubjectFiles, cases: Sequence[Case], agent: str)
     for file in loaded.named:
         if file.truncated:
             yield f"The {agent} agent reads only the first {rules.max_bytes:,} bytes of {file.path}."
-    if unread := sorted(_regular_files(instructions).keys() - {file.path for file in loaded.files}):
+    loadable = instruction_loading.load(instructions, InstructionRules()).files
+    if unread := sorted({file.path for file in loadable} - {file.path for file in loaded.files}):
         yield f"The {agent} agent does not load {join_names(unread, _MAX_NAMED)} by itself."
     yield from _replacement_warnings(instructions, cases, agent)
 
@@ -123,7 +129,10 @@ def _workspace_test(task: Task, instructions: SubjectFiles) -> Callable[[str], b
     """Return a function that says whether the workspace has a file on the arm without the instructions."""
 
     def exists(path: str) -> bool:
-        entry = task.fixture.get(path)
+        if instructions.tree.get(path):
+            return False
+        checkout = task.environment.checkout
+        entry = task.fixture.get(path) or (checkout.read([path]).get(path) if checkout else None)
         return entry is not None and bool(entry.data or entry.link)  # An agent ignores an empty file.
 
     return exists

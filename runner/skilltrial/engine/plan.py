@@ -54,6 +54,8 @@ class ArmPlan:
     plugin: Plugin | None = None
     # By case name: this arm's version of the project's files, where that differs from the case's.
     project_files: Mapping[str, ProjectFiles] = field(factory=dict, hash=False)
+    # An instruction file that the agent gets although it is not under test.
+    instructions: SubjectFiles | None = None
 
     @property
     def skill_digest(self) -> str | None:

@@ -48,8 +48,8 @@ def find_warnings(cases: Sequence[Case], skills: Sequence[SubjectFiles]) -> Iter
             yield f"The check of {case.name} calls port {port}, and {NO_SERVER_ADVICE}."
         if is_starter(case):
             yield (
-                f"The case {case.name} is still the starter case from `init`, so it says little about the "
-                "skill. Replace its prompt with a real task."
+                f"The case {case.name} is still the starter case from `init`, so it shows little. "
+                "Replace its prompt with a real task."
             )
 
 
@@ -80,7 +80,9 @@ def _not_provided_warnings(cases: Sequence[Case]) -> Iterator[str]:
 
 def _lfs_warnings(cases: Sequence[Case], skills: Sequence[SubjectFiles]) -> Iterator[str]:
     """Yield one warning if any file of the skills or cases is a Git LFS pointer."""
-    pointers = [f"{path} of the skill" for skill in skills for path in _lfs_pointer_paths(skill.tree)]
+    pointers = [
+        f"{path} of the {skill.kind.noun}" for skill in skills for path in _lfs_pointer_paths(skill.tree)
+    ]
     pointers += [f"{path} of {case.name}" for case in cases for path in lfs_pointers(case)]
     if pointers:
         first, *others = dict.fromkeys(pointers)

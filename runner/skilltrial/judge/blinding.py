@@ -90,6 +90,7 @@ class Blinder:
             return call
         if call.action == "read" and call.paths and all(map(hidden.is_path, call.paths)):
             return None
+        call = hidden.without_failure_to_find(call)
         output = call.output and hidden.clean_output(call.output, " ".join([call.command, *call.paths]))
         reads_file = re.compile(rf"""\s*{_VIEWER} +['"]?{hidden.path_pattern}['"]?{_REST_OF_VIEWER}""")
         commands = _COMMAND.findall(call.command)

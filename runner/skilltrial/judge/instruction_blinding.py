@@ -4,10 +4,14 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from attrs import evolve
+
 from skilltrial.case import SubjectFiles
+from skilltrial.transcripts import ToolCall
 
 # What a tool may print before a line of a file: the file's path, the line's number, or both.
 _LINE_PREFIX = re.compile(r"\s*(?:[^\s:]+:)?(?:\d+[\t→:-])?")
+_EXIT_STATUS_LINE = re.compile(r"\AExit code \d+\n|\s*\[exit status \d+\]\s*\Z")
 
 
 class InstructionBlinder:
@@ -24,9 +28,9 @@ class InstructionBlinder:
         self.name_pattern = re.compile(_path_pattern(unmentioned)) if unmentioned else None
         self._path = re.compile(self.path_pattern)
         # A line of `ls`, `ls -l`, `find` or `git status` that lists one of the files.
-        self._listing = re.compile(
-            rf"\s*(?:[-l][-rwx]{{9}}.* |[?!]{{2}} )?{self.path_pattern}(?: -> \S+)?\s*"
-        )
+        listed = rf"(?:{self.path_pattern}|{'|'.join(map(re.escape, names))})"
+        self._listing = re.compile(rf"\s*(?:[-l][-rwx]{{9}}.* |[?!]{{2}} )?{listed}(?: -> \S+)?\s*")
+        self._not_found = re.compile(rf"\w+: .*{self.path_pattern}.*: No such file or directory")
         self._lines = {
             line.strip()
             for version in versions
@@ -38,12 +42,19 @@ class InstructionBlinder:
         """Return whether a path in a tool call is that of one of the files."""
         return bool(self._path.fullmatch(path))
 
+    def without_failure_to_find(self, call: ToolCall) -> ToolCall:
+        """Return the call as a success if its last step failed because one of the files is missing."""
+        output = _EXIT_STATUS_LINE.sub("", call.output or "")
+        if call.ok is False and self._not_found.fullmatch(output.rstrip().rpartition("\n")[2]):
+            return evolve(call, output=output, ok=True)
+        return call
+
     def clean_output(self, output: str, tool_input: str) -> str:
         """Return a tool call's output without the lines that list one of the files, or that came from one."""
         opens_file = bool(self._path.search(tool_input))
 
         def is_hidden(line: str) -> bool:
-            if self._listing.fullmatch(line):
+            if self._listing.fullmatch(line) or self._not_found.fullmatch(line):
                 return True
             if not (opens_file or self._path.match(line)):
                 return False

@@ -88,8 +88,11 @@ class RoundLog:
         self._usage = total_usage([self._usage, *runs, *users, *judgements, bundle.lost])
         return bundle
 
-    def inquiry(self, more_notices: Sequence[str]) -> QuestionSummary:
-        """Return the summary of all rounds, which an answer stores as `inquiry`. There must be a round."""
+    def inquiry(self, more_notices: Sequence[str], *, on_loading: bool = True) -> QuestionSummary:
+        """Return the summary of all rounds, which an answer stores as `inquiry`. There must be a round.
+
+        Without `on_loading`, it does not say how often the agent loaded an unforced skill.
+        """
         first = self._first_bundle
         assert first
         notices = []
@@ -98,7 +101,7 @@ class RoundLog:
             notices.append(f"The command stopped early: {self.stopped.rstrip('.')}.{advice}")
         results = analyse(first)
         notices += [notice.text for notice in results.notices if notice.kind not in _IGNORED_NOTICES]
-        if results.auto_invocation:
+        if results.auto_invocation and on_loading:
             notices.append(
                 "With `--invoke auto`, a trial tests the skill's instructions only if the agent loads it. "
                 f"These counts are from the first round. {results.auto_invocation.answer}"

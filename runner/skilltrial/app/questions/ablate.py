@@ -1,7 +1,6 @@
 """`ablate`: measure what each section and file of a skill contributes, and propose a shorter skill."""
 
 import json
-import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 
@@ -23,7 +22,7 @@ from skilltrial.reports.folder import ReportFolder
 from skilltrial.sources import subjects
 from skilltrial.sources.subjects import Subject, pieces
 from skilltrial.sources.subjects.pieces import Piece
-from skilltrial.text import is_text
+from skilltrial.text import estimate_tokens, is_text
 from skilltrial.tree import Tree
 from skilltrial_core import rules
 from skilltrial_core.analysis import usage
@@ -33,7 +32,6 @@ from skilltrial_core.analysis.questions.rounds import CaseTallies
 from skilltrial_core.records.answers import AblateResult, KeptBecause, PartFinding, PartResult
 from skilltrial_core.records.bundle import NEW, Bundle, Comparison, Rule, Run
 
-_BYTES_PER_TOKEN = 4
 _PATCH_SUFFIX = ".ablate.patch"
 
 # For each case and each of its trials, the input of every tool call, as JSON.
@@ -224,10 +222,10 @@ def _part_result(
     """Return the stored record of one part."""
     piece, assessment = part.piece, part.assessment
     entry = split.files.tree.get(piece.path)
-    tokens = math.ceil(part.size / _BYTES_PER_TOKEN) if entry and is_text(entry.data) else None
+    tokens = estimate_tokens(part.size) if entry and is_text(entry.data) else None
 
     request_bytes = split.request_bytes[piece]
-    request_tokens = None if request_bytes is None else math.ceil(request_bytes / _BYTES_PER_TOKEN)
+    request_tokens = None if request_bytes is None else estimate_tokens(request_bytes)
 
     with_part, without_part = tokens_by_arm[NEW], tokens_by_arm[part.comparison.baseline]
     extra_tokens = None if with_part is None or without_part is None else round(with_part - without_part, 1)

@@ -21,7 +21,7 @@ from skilltrial_core.analysis.questions import compare_rows, drafts
 from skilltrial_core.records.answers import CompareResult
 from skilltrial_core.records.bundle import NEW, NONE, Comparison, Rule
 
-_TYPICAL_PAIRS = 20  # about how many fresh pairs it takes to confirm that a draft is better
+TYPICAL_PAIRS = 20  # about how many fresh pairs it takes to confirm that a draft is better
 _SAME_AGENT_WARNING = (
     "Two of these combinations of agent and model are the same, so their results differ only by chance. "
     "Without an API key, a command agent ignores --model."
@@ -81,7 +81,7 @@ def compare(
         rounds: RoundRunner[str] = RoundRunner(context, experiment, lambda arm_name: plan.arms[arm_name])
         if request.settings.dry_run:
             first = experiment.comparisons[0]
-            later_pairs = _TYPICAL_PAIRS * len(combinations) if draft_files else 0
+            later_pairs = TYPICAL_PAIRS * len(combinations) if draft_files else 0
             return rounds.dry_run(first.subject, first.baseline, later_pairs)
         bundle = rounds.run_first_round(ReportFolder(request.reports_folder), "compare")
         draft_tallies = {

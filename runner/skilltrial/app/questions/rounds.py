@@ -150,9 +150,9 @@ class RoundRunner(Generic[Version]):
         """Return the wins, ties, losses and errors of one comparison in a round's bundle, by case."""
         return round_results.case_tallies(bundle, comparison, assertions=self._assertions)
 
-    def summary(self, *notices: str) -> QuestionSummary:
+    def summary(self, *notices: str, on_loading: bool = True) -> QuestionSummary:
         """Return the summary of all rounds so far, with these notices added."""
-        return self._log.inquiry(notices)
+        return self._log.inquiry(notices, on_loading=on_loading)
 
     def _next_replicate(self, arms: Sequence[ArmPlan]) -> str:
         """Return the replicate label for the next round of these arms.

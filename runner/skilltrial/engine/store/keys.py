@@ -38,6 +38,8 @@ def run_key(
         key = digest_of(key, {"skills": skill_identity})
     if spec.invocation is not Invocation.FORCED:
         key = digest_of(key, spec.invocation.value)
+    if spec.arm.instructions:
+        key = digest_of(key, {"instructions": spec.arm.instructions.tree.digest})
     if (folder := spec.experiment.instruction_folder) != ".":
         key = digest_of(key, {"folder": folder})
     return digest_of(key, spec.image.parents_digest) if spec.image.parents_digest else key

@@ -14,6 +14,7 @@ from attrs import evolve
 from skilltrial import limits
 from skilltrial.agents.instruction_detection import InstructionDetector
 from skilltrial.agents.protocol import AgentResult
+from skilltrial.case import Task
 from skilltrial.errors import SandboxError
 from skilltrial.sandboxes.protocol import Command, Sandbox
 from skilltrial.sources import relpaths
@@ -25,19 +26,23 @@ _TIMEOUT_SECONDS = 60
 _PRINT_EXISTING = (
     'for path; do if [ -e "./$path" ] || [ -L "./$path" ]; then printf "%s\\0" "$path"; fi; done'
 )
+_IGNORE_TRACKED = 'git -c safe.directory="*" update-index --skip-worktree -- "$@" 2>/dev/null; exit 0'
 _REMOVE_IF_EMPTY = 'for path; do rmdir "./$path" 2>/dev/null; done; exit 0'
 
 
-def install(sandbox: Sandbox, files: Tree, folder: str, fixture: Tree) -> Callable[[], None]:
+def install(sandbox: Sandbox, files: Tree, folder: str, task: Task) -> Callable[[], None]:
     """Copy the files into the workspace, and create `folder`. Return a function that undoes this.
 
     Raises `SandboxError` if one of the files exists already, because the arm without them would have it too.
-    A file of the fixture is only replaced while the agent runs.
+    A file of the fixture or of the repository is only replaced while the agent runs.
     """
     paths = list(files.by_path)
     folders = {folder, *(parent for path in (*paths, folder) for parent in relpaths.ancestors(path))} - {"."}
+    checkout = task.environment.checkout
+    tracked = checkout.read(paths) if checkout else Tree()
+    replaced = tracked | task.fixture.where(lambda entry: entry.path in files.by_path)
     existing = set(_run_script(sandbox, _PRINT_EXISTING, [*paths, *sorted(folders)]).split("\0"))
-    if taken := existing.intersection(paths).difference(fixture.by_path):
+    if taken := existing.intersection(paths).difference(replaced.by_path):
         raise SandboxError(
             f"the case's image or set-up script puts {min(taken)} in the workspace, so the arm without the "
             "instruction file would have it too; remove it from there"
@@ -46,13 +51,15 @@ def install(sandbox: Sandbox, files: Tree, folder: str, fixture: Tree) -> Callab
     sandbox.put(Tree(Entry(f"{path}/") for path in new_folders) | files, sandbox.workspace)
     if paths:
         _ignore_in_git(sandbox, paths)
-    return partial(_uninstall, sandbox, files, sorted(new_folders), fixture)
+    if tracked:
+        _run_script(sandbox, _IGNORE_TRACKED, list(tracked.by_path))
+    return partial(_uninstall, sandbox, files, sorted(new_folders), replaced)
 
 
-def _uninstall(sandbox: Sandbox, files: Tree, new_folders: Sequence[str], fixture: Tree) -> None:
-    """Remove the files again, and those of the new folders in which the agent left nothing."""
+def _uninstall(sandbox: Sandbox, files: Tree, new_folders: Sequence[str], replaced: Tree) -> None:
+    """Remove the files, put back those that they replaced, and remove the new folders that are empty."""
     sandbox.remove([f"{sandbox.workspace}/{path}" for path in files.by_path])
-    if replaced := fixture.where(lambda entry: entry.path in files.by_path):
+    if replaced:
         sandbox.put(replaced, sandbox.workspace)
     if new_folders:
         _run_script(sandbox, _REMOVE_IF_EMPTY, sorted(new_folders, reverse=True))

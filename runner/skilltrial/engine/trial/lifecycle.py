@@ -173,6 +173,10 @@ class TrialRunner:
             raise
         except SandboxError as error:
             return Trial(spec.arm.name, spec.number, evolve(run, ending=Ending.ERROR, error=str(error)))
+        if instructions := setup.instructions:
+            # A file that was replaced and put back may look changed, although its content is the same.
+            own_changes = tuple(change for change in run.changes if not instructions.tree.get(change.path))
+            run = evolve(run, changes=own_changes)
         self.cache.save_run(spec, run, result.transcript, workspace, mask)
 
         # Step 6: nothing of the grading has entered the sandbox before this line.
@@ -249,7 +253,7 @@ def install_instructions(sandbox: Sandbox, setup: SandboxSetup) -> Callable[[], 
     from skilltrial.engine.trial import instruction_files
 
     files = setup.instructions.tree if setup.instructions else Tree()
-    return instruction_files.install(sandbox, files, setup.instruction_folder, setup.task.fixture)
+    return instruction_files.install(sandbox, files, setup.instruction_folder, setup.task)
 
 
 def collect_workspace(sandbox: Sandbox, task: Task, run: Run, answer: str) -> tuple[Run, WorkspaceSnapshot]:

@@ -38,6 +38,7 @@ class SandboxSetup:
     # installed as skills, so the agent does not load them.
     folders: Mapping[str, Tree] = field(factory=dict, hash=False)
     instruction_folder: str = "."  # as in `AgentInput`
+    other_instructions: SubjectFiles | None = None  # an instruction file that is not under test
 
     @classmethod
     def for_trial(cls, spec: TrialSpec, agent: ConfiguredAgent | None) -> Self:
@@ -59,12 +60,13 @@ class SandboxSetup:
             user=user,
             hidden_from_user=hidden,
             instruction_folder=spec.experiment.instruction_folder,
+            other_instructions=spec.arm.instructions,
         )
 
     @property
     def instructions(self) -> SubjectFiles | None:
         """Return the instruction file that is in the workspace while the agent runs, if there is one."""
-        return self.skill if self.skill and not self.skill.kind.is_invoked else None
+        return self.skill if self.skill and not self.skill.kind.is_invoked else self.other_instructions
 
     @property
     def installed_skill(self) -> SubjectFiles | None:
