@@ -8,6 +8,8 @@ from skilltrial.agents.protocol import InstructionRules, SubfolderRule
 from skilltrial.case import Case, SubjectFiles, Task
 from skilltrial.errors import UserError
 from skilltrial.sources import relpaths
+from skilltrial.sources.files.conventions import is_instruction_file
+from skilltrial.sources.subjects.imports import is_only_an_import
 from skilltrial_core.records.bundle import RefusedCase
 from skilltrial_core.records.edits import PartEdit
 from skilltrial_core.text import join_names, name_cases
@@ -100,7 +102,8 @@ def _replacement_warnings(instructions: SubjectFiles, cases: Sequence[Case], age
 def unmeasured_edits(previous: SubjectFiles, new: SubjectFiles, agent: str, arm: str) -> Iterator[PartEdit]:
     """Yield an edit for each changed file if the agent sends the same text of it for both versions.
 
-    That is so for an import that the agent does not load, and for an edit past the agent's size limit.
+    That is so for an import that the agent does not load, and for an edit past the agent's size limit. It
+    is also so for an added or removed name that has text of its own, if the agent does not read that name.
     """
     rules = agents.traits(agent).instructions
     if not rules.certain:
@@ -110,11 +113,16 @@ def unmeasured_edits(previous: SubjectFiles, new: SubjectFiles, agent: str, arm:
         for version in (previous, new)
     )
     before, after = _regular_files(previous), _regular_files(new)
+    not_loaded = f"The {agent} agent does not load that file by itself."
+    for path in sorted((before.keys() ^ after.keys()) - sent_before.keys() - sent_after.keys()):
+        content = (before | after)[path].decode("utf-8-sig", "replace")
+        if is_instruction_file(path) and not is_only_an_import(content):
+            yield PartEdit(part=path, arm=arm, reason=not_loaded)
     for path in sorted(before.keys() & after.keys()):
         if before[path] == after[path] or sent_before.get(path) != sent_after.get(path):
             continue
         if path not in sent_after:
-            yield PartEdit(part=path, arm=arm, reason=f"The {agent} agent does not load that file by itself.")
+            yield PartEdit(part=path, arm=arm, reason=not_loaded)
         elif rules.max_bytes and before[path][rules.max_bytes :] != after[path][rules.max_bytes :]:
             reason = f"The {agent} agent reads only the first {rules.max_bytes:,} bytes of that file."
             yield PartEdit(part=path, arm=arm, reason=reason)

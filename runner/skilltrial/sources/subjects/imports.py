@@ -50,6 +50,12 @@ def is_import_line(line: str) -> bool:
     return _IMPORT.fullmatch(line.strip()) is not None
 
 
+def is_only_an_import(text: str) -> bool:
+    """Return whether a file has one import, and no other text than headings."""
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("#")]
+    return len(lines) == 1 and is_import_line(lines[0])
+
+
 @functools.lru_cache(maxsize=1024)  # Most files are read both in the working tree and at the base.
 def _written_paths(text: str) -> tuple[str, ...]:
     """Return each imported path as it is written, without its `#fragment` and the punctuation after it."""

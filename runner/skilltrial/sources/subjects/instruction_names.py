@@ -17,7 +17,7 @@ from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects.imports import (
     MARKDOWN_SUFFIXES,
     imports_of,
-    is_import_line,
+    is_only_an_import,
     possible_markdown_imports,
 )
 from skilltrial.text import is_text
@@ -120,8 +120,7 @@ def _file_named_by(repo: Repository, view: FileSystemView, path: str) -> str | N
     candidates = possible_markdown_imports(content, path)
     if not candidates:
         return None
-    lines = [line for line in content.split("\n") if line.strip() and not line.startswith("#")]
-    has_no_own_text = len(lines) == 1 and is_import_line(lines[0])
+    has_no_own_text = is_only_an_import(content)
     if not has_no_own_text and not any(map(is_instruction_file, candidates)):
         return None  # Most files end here, and need not be parsed.
     for imported in imports_of(content, path):
