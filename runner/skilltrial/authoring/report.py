@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from skilltrial_core.records.provenance import KeptAs
+from skilltrial_core.records.subjects import SubjectKind
 
 TEMPLATE, SESSION = "template", "session"  # the sources of the cases that no author wrote
 
@@ -47,6 +48,7 @@ class SkillReport:
 
     skill: str
     path: str
+    kind: SubjectKind = SubjectKind.SKILL
     kept: tuple[SavedCase, ...] = ()
     dropped: tuple[DroppedDraft, ...] = ()
     triggers: int = 0  # how many trigger queries were added

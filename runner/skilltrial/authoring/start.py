@@ -41,7 +41,11 @@ def write_starter(repo: Repository, skill: Subject) -> SkillReport:
     """Write the starter case, and a Dockerfile if the skill needs one."""
     case = _save(repo, skill, "starter", report.TEMPLATE, starter(skill))
     return SkillReport(
-        skill=skill.name, path=skill.path, kept=(case,), dockerfile=_add_dockerfile(repo, skill)
+        skill=skill.name,
+        path=skill.path,
+        kind=skill.kind,
+        kept=(case,),
+        dockerfile=_add_dockerfile(repo, skill),
     )
 
 
@@ -51,13 +55,20 @@ def write_session(repo: Repository, skill: Subject, file: Path) -> SkillReport:
     case = _save(repo, skill, "session", report.SESSION, drafted.tree)
     dockerfile = _add_dockerfile(repo, skill)
     return SkillReport(
-        skill=skill.name, path=skill.path, kept=(case,), dockerfile=dockerfile, left_out=drafted.left_out
+        skill=skill.name,
+        path=skill.path,
+        kind=skill.kind,
+        kept=(case,),
+        dockerfile=dockerfile,
+        left_out=drafted.left_out,
     )
 
 
 def write_dockerfile(repo: Repository, skill: Subject) -> SkillReport:
     """Write only the Dockerfile, and no case."""
-    return SkillReport(skill=skill.name, path=skill.path, dockerfile=_add_dockerfile(repo, skill))
+    return SkillReport(
+        skill=skill.name, path=skill.path, kind=skill.kind, dockerfile=_add_dockerfile(repo, skill)
+    )
 
 
 def missing_dockerfile(repo: Repository, skill: Subject) -> str | None:

@@ -91,7 +91,9 @@ def _show_drafted(skill: SkillReport, root: Path) -> None:
     repaired = f" The author corrected {plural(skill.repaired, 'faulty draft')}." if skill.repaired else ""
     terminal.show_section([TextLine(counts + repaired, "heading")])
     if skill.kept:
-        terminal.show_table([["kept", "source", "graded by", "without the skill"], *map(_row, skill.kept)])
+        terminal.show_table(
+            [["kept", "source", "graded by", f"without the {skill.kind.noun}"], *map(_row, skill.kept)]
+        )
         terminal.show()
     terminal.show_section(
         TextLine(f"Dropped {each.name} ({each.source}): {each.reason}") for each in skill.dropped
@@ -114,11 +116,12 @@ def _row(case: SavedCase) -> list[str]:
 
 def _notes(skill: SkillReport, root: Path) -> Iterator[str]:
     """Yield sentences about the other files that were written, and about what the cases cannot show."""
+    kind = skill.kind.noun
     if skill.triggers_file:
         queries = plural(skill.triggers, "trigger query", "trigger queries")
         yield f"Wrote {queries} to {os.path.relpath(root / skill.triggers_file)}."
     if skill.dockerfile:
-        yield f"Wrote {os.path.relpath(root / skill.dockerfile)}, which installs what the skill uses."
+        yield f"Wrote {os.path.relpath(root / skill.dockerfile)}, which installs what the {kind} uses."
     if not skill.kept:
         return
     if sections := skill.unexercised_sections:
@@ -127,13 +130,13 @@ def _notes(skill: SkillReport, root: Path) -> Iterator[str]:
     sources = {case.source for case in skill.kept}
     if CaseSource.BODY in sources and CaseSource.DESCRIPTION not in sources:
         yield (
-            "No case from the description was kept, so these cases can show only that the skill does "
+            f"No case from the description was kept, so these cases can show only that the {kind} does "
             "what it says."
         )
     if any(case.kept_as is KeptAs.HARD for case in skill.kept):
-        yield "The cases were chosen to be hard without the skill, so everyday tasks may gain less."
+        yield f"The cases were chosen to be hard without the {kind}, so everyday tasks may gain less."
     elif any(case.kept_as is KeptAs.GUARD for case in skill.kept):
-        yield "No kept case failed without the skill, so this agent may not need the skill."
+        yield f"No kept case failed without the {kind}, so this agent may not need the {kind}."
     drafted = [case for case in skill.kept if case.source != CaseSource.CONVERTED]
     if unmeasured := [
         case.name for case in drafted if case.kept_as is None and case.graded_by == ("rubric",)

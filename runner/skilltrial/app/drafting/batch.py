@@ -105,7 +105,8 @@ class _Batch:
         reason = f"The work was stopped: {stopped}. {_RESUME}"
         unfinished = self._subjects[len(self._reports) :]
         self._reports += [
-            SkillReport(skill=each.name, path=each.path, incomplete=reason) for each in unfinished
+            SkillReport(skill=each.name, path=each.path, kind=each.kind, incomplete=reason)
+            for each in unfinished
         ]
         report, cost = InitReport.of(self._reports), self._context.spent.cost_usd
         return evolve(report, model=self._author.name, cost_usd=cost, interrupted=interrupted)
@@ -124,7 +125,9 @@ class _Batch:
         except UserError as error:
             if not self._keep_going:
                 raise
-            self._reports.append(SkillReport(skill=subject.name, path=subject.path, incomplete=str(error)))
+            self._reports.append(
+                SkillReport(skill=subject.name, path=subject.path, kind=subject.kind, incomplete=str(error))
+            )
             return
         self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {self._author.name}.")
         unsaved = drafting.run()

@@ -136,6 +136,7 @@ class SubjectDrafting:
         report = SkillReport(
             skill=self._subject.name,
             path=self._subject.path,
+            kind=self._subject.kind,
             dropped=(*map(_dropped, faulty), *self._not_converted(selection.kept, faulty)),
             repaired=repaired,
             unexercised_sections=selection.unexercised,
