@@ -1,36 +1,42 @@
 """`triggers`: measure whether the agent loads a skill by itself when it should, and only then."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from skilltrial.agents.selection import require_auto_invocation
-from skilltrial.app.planning import loading, untested
+from skilltrial.app.planning import untested
+from skilltrial.app.planning.loading import PlannedQuery
+from skilltrial.app.planning.triggers import TriggerPlanner
 from skilltrial.app.request import CommandRequest
 from skilltrial.app.running import SavedDocument, open_store
-from skilltrial.case import Case, Task
 from skilltrial.engine.context import RunContext, choose_agents
 from skilltrial.engine.execution import execute_all, prepare_loading_experiment
-from skilltrial.engine.plan import ArmPlan
-from skilltrial.errors import UserError
+from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.paths import display_path
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.sources import subjects
-from skilltrial.sources.branch import base_status, changes
-from skilltrial.sources.cases import plugins
-from skilltrial.sources.cases import triggers as trigger_sets
-from skilltrial.sources.cases.triggers import TriggerQuery
+from skilltrial.sources.branch import base_status
 from skilltrial.sources.git.bases import Base
-from skilltrial.sources.project import workspace
-from skilltrial.sources.repository import Repository
-from skilltrial.sources.subjects import Subject, versions
+from skilltrial.sources.subjects import versions
 from skilltrial_core.records import codec
-from skilltrial_core.records.bundle import NEW, PREVIOUS, Bundle, Trial
+from skilltrial_core.records.bundle import NEW, Bundle, Trial
 from skilltrial_core.render import triggers_page
 from skilltrial_core.rules.loading import did_load
 from skilltrial_core.rules.pairing import trial_error
-from skilltrial_core.rules.triggers import TriggerQueryResult, TriggerResults, grade_query, summarize_arm
+from skilltrial_core.rules.triggers import ArmTriggerResults, TriggerResults, grade_query, summarize_arm
+
+
+@frozen
+class _Plan:
+    """What `triggers` runs. `queries` also has those that cannot be run, which the experiment lacks."""
+
+    experiment: Experiment
+    queries: Sequence[PlannedQuery]
+    base: Base | None
+    notes: tuple[str, ...]
+    installed: int  # the number of skills that the agent can choose from
 
 
 def triggers(
@@ -48,114 +54,91 @@ def triggers(
     `collection`, all the other skills of the repository are installed too. The previous version is also
     measured, if the skill or what is installed with it has changed. Stored trials are reused.
     """
-    repo, settings = request.repo, request.settings
-    all_skills = subjects.discover(repo)
-    skill = request.select_skill(all_skills, name)
-    if not skill.kind.is_invoked:
-        raise UserError(
-            f"{skill.path} has no triggers, because an agent reads it without choosing to. "
-            f"To test it, run `skilltrial run {skill.path}`."
-        )
-    queries = trigger_sets.load(repo, skill)
-    if not queries:
-        raise UserError(
-            f"{skill.path} has no trigger set. Write {skill.path}/evals/triggers.json in this form: "
-            '[{"query": "...", "should_trigger": true}]'
-        )
-    base = repo.base(settings.base)
-    previous = versions.previous(repo, skill, base)
-    arms = [ArmPlan(NEW, skill.load_files(repo))]
-    tasks = {NEW: _task_template(repo, skill, collection=collection)}
-    if base and not (previous.is_new or previous.error):
-        tasks[PREVIOUS] = _task_template_at_base(repo, skill, base, tasks[NEW], collection=collection)
-        if previous.files or tasks[PREVIOUS].digest != tasks[NEW].digest:
-            arms.append(ArmPlan(PREVIOUS, previous.files or arms[0].skill))
-    choices = choose_agents(arms, settings, needs_judge=False)
+    plan = _plan(request, name, runs=runs, max_turns=max_turns, collection=collection)
+    experiment = plan.experiment
+    choices = choose_agents(experiment.arms, request.settings, needs_judge=False)
     for choice in choices.values():
         require_auto_invocation(choice)
-
-    untested.announce_base(base_status.check(repo, base), request.reporter)
-    notes = [*skill.warnings, *previous.notes]
-    if previous.error:
-        notes.append(previous.error)
-    for note in notes:
-        request.reporter.warn(f"{skill.name}: {note}")
+    _announce(request, plan)
     reports = ReportFolder(request.reports_folder)
-    reports.require_writable(skill.key, ".triggers.html", ".triggers.json")
-    agent_name = next(iter(choices.values())).agent_name
-    refusals = [loading.query_refusal(query, agent_name) for query in queries]
-    for refusal in dict.fromkeys(filter(None, refusals)):
-        request.reporter.warn(f"{skill.name}: a query is not run: {refusal}")
-    cases = [loading.query_as_case(query, settings, max_turns) for query in queries]
-    runnable = [
-        workspace.add_to_case(repo, skill, all_skills, case)
-        for case, refusal in zip(cases, refusals, strict=True)
-        if not refusal
-    ]
-    if base and len(arms) > 1:
-        arms[1] = loading.with_project_files_at(base, arms[1], repo, skill, all_skills, runnable)
-    arms, runnable = _install_on_arms(arms, runnable, tasks)
-    experiment = loading.loading_experiment(skill, arms, runnable, runs)
+    reports.require_writable(experiment.key, ".triggers.html", ".triggers.json")
 
     bundles: list[Bundle] = []
-    with RunContext.open(settings, open_store(request), request.reporter, choices) as context:
+    with RunContext.open(request.settings, open_store(request), request.reporter, choices) as context:
         prepared = prepare_loading_experiment(context, experiment)
         reports.create()
-        stop_reason = execute_all(context, [prepared], lambda _, bundle: bundles.append(bundle))
-    trials_by_case = {record.name: record.trials for bundle in bundles for record in bundle.cases}
+        stopped = execute_all(context, [prepared], lambda _, bundle: bundles.append(bundle))
 
-    def grade(arm: ArmPlan, query: TriggerQuery, case: Case, refusal: str | None) -> TriggerQueryResult:
-        """Grade one query on one arm. A trial that was not run counts as an error."""
-        trials = [trial for trial in trials_by_case.get(case.name, ()) if trial.arm == arm.name and trial.run]
-        outcomes = [trial_error(trial) or bool(did_load(trial)) for trial in trials]
-        outcomes += [f"not run: {refusal or stop_reason}"] * (runs - len(trials))
-        result = grade_query(query.query, query.should_trigger, outcomes, threshold)
-        return evolve(result, taken_by=_count_first_loaded(trials, arm, skill.name))
+    document = _make_document(context, plan, bundles, threshold, stopped)
+    page = reports.save(experiment.key, ".triggers.html", triggers_page.html(document))
+    request.reporter.say(f"Report: {display_path(page)}")
+    return SavedDocument(document, reports.save(experiment.key, ".triggers.json", codec.dumps(document)))
 
-    results_by_arm = {
-        arm.name: summarize_arm([grade(arm, *row) for row in zip(queries, cases, refusals, strict=True)])
-        for arm in arms
-    }
-    agent = context.agent_for(arms[0])
-    document = TriggerResults(
-        skill=skill.name,
-        path=skill.path,
+
+def _plan(request: CommandRequest, name: str, *, runs: int, max_turns: int, collection: bool) -> _Plan:
+    """Plan the trigger set on the arm `new`, and on `previous` if something has changed since the base."""
+    repo = request.repo
+    all_subjects = subjects.discover(repo)
+    skill = request.select_skill(all_subjects, name)
+    planner = TriggerPlanner(repo, skill, all_subjects, request.settings, collection)
+    queries = planner.load_queries(max_turns)
+    cases = [query.case for query in queries if not query.refusal]
+    experiment = planner.plan(cases, runs)
+
+    base = repo.base(request.settings.base)
+    previous = versions.previous(repo, skill, base)
+    is_comparable = not (previous.is_new or previous.error)
+    if base and is_comparable and (arm := planner.previous_arm(cases, base, previous.files)):
+        experiment = evolve(experiment, arms=(*experiment.arms, arm))
+    notes = tuple(filter(None, [*skill.warnings, *previous.notes, previous.error]))
+    return _Plan(experiment, queries, base, notes, installed=1 + len(planner.other_skills))
+
+
+def _announce(request: CommandRequest, plan: _Plan) -> None:
+    """Tell the user about the base, the skill's warnings, and the queries that are not run."""
+    untested.announce_base(base_status.check(request.repo, plan.base), request.reporter)
+    refusals = [f"a query is not run: {query.refusal}" for query in plan.queries if query.refusal]
+    for message in (*plan.notes, *dict.fromkeys(refusals)):
+        request.reporter.warn(f"{plan.experiment.skill}: {message}")
+
+
+def _make_document(
+    context: RunContext, plan: _Plan, bundles: Sequence[Bundle], threshold: float, stopped: str | None
+) -> TriggerResults:
+    """Return the result of all arms."""
+    experiment = plan.experiment
+    arms = {arm.name: _grade_arm(plan, arm, bundles, threshold, stopped) for arm in experiment.arms}
+    agent = context.agent_for(experiment.arm(NEW))
+    return TriggerResults(
+        skill=experiment.skill,
+        path=experiment.path,
         agent=agent.agent.name,
         model=agent.model,
-        base=base.commit if base and len(arms) > 1 else None,
+        base=plan.base.commit if plan.base and len(arms) > 1 else None,
         threshold=threshold,
-        verdict=results_by_arm[NEW].verdict,
-        arms=results_by_arm,
+        verdict=arms[NEW].verdict,
+        arms=arms,
         cost_usd=context.spent.cost_usd,
-        stopped=stop_reason,
-        notes=tuple(notes),
-        installed=1 + len(tasks[NEW].companions),
+        stopped=stopped,
+        notes=plan.notes,
+        installed=plan.installed,
     )
-    page = reports.save(skill.key, ".triggers.html", triggers_page.html(document))
-    request.reporter.say(f"Report: {display_path(page)}")
-    return SavedDocument(document, reports.save(skill.key, ".triggers.json", codec.dumps(document)))
 
 
-def _install_on_arms(
-    arms: Sequence[ArmPlan], cases: Sequence[Case], installed: Mapping[str, Task]
-) -> tuple[list[ArmPlan], list[Case]]:
-    """Return arms that hold everything which is installed beside the skill, and cases that hold none of it.
-
-    `installed` has a task with the plugin and the other skills for each arm's name. Such a skill replaces a
-    query's own companion of the same name.
-    """
-    bare_cases = [evolve(case, task=evolve(case.task, companions=())) for case in cases]
-    complete_arms = []
-    for arm in arms:
-        task, companions_by_case = installed[arm.name], {}
-        for case in cases:
-            by_name = {skill.name: skill for skill in (*case.task.companions, *task.companions)}
-            companions_by_case[case.name] = tuple(by_name.values())
-        complete = evolve(arm, plugin=task.plugin, extra_companions=companions_by_case)
-        if arm.name == PREVIOUS:
-            complete = loading.under_its_own_name(complete, task.plugin, bare_cases)
-        complete_arms.append(complete)
-    return complete_arms, bare_cases
+def _grade_arm(
+    plan: _Plan, arm: ArmPlan, bundles: Sequence[Bundle], threshold: float, stopped: str | None
+) -> ArmTriggerResults:
+    """Grade every query on one arm. A trial that was not run counts as an error."""
+    trials_by_case = {record.name: record.trials for bundle in bundles for record in bundle.cases}
+    results = []
+    for query in plan.queries:
+        recorded = trials_by_case.get(query.case.name, ())
+        trials = [trial for trial in recorded if trial.arm == arm.name and trial.run]
+        outcomes = [trial_error(trial) or bool(did_load(trial)) for trial in trials]
+        outcomes += [f"not run: {query.refusal or stopped}"] * (plan.experiment.trials - len(trials))
+        result = grade_query(query.text, query.should_load, outcomes, threshold)
+        results.append(evolve(result, taken_by=_count_first_loaded(trials, arm, plan.experiment.skill)))
+    return summarize_arm(results)
 
 
 def _count_first_loaded(trials: Sequence[Trial], arm: ArmPlan, skill_name: str) -> dict[str, int]:
@@ -168,43 +151,3 @@ def _count_first_loaded(trials: Sequence[Trial], arm: ArmPlan, skill_name: str) 
             is_own_skill = arm.skill is not None and evidence.first_loaded == arm.skill.name
             counts[skill_name if is_own_skill else evidence.first_loaded] += 1
     return dict(counts.most_common())
-
-
-def _task_template(repo: Repository, skill: Subject, *, collection: bool) -> Task:
-    """Return a task with no prompt that holds what is installed beside the skill.
-
-    That is the skill's plugin and, with `collection`, the other skills. Of several skills with the same name,
-    only the first is installed.
-    """
-    all_skills = subjects.discover(repo)
-    plugin, _ = plugins.load_surroundings(repo, skill, all_skills)
-    others: dict[str, Subject] = {}
-    if collection:
-        for other in subjects.skills_among(all_skills):
-            if other.install_name != skill.install_name:
-                others.setdefault(other.install_name, other)
-    companions = tuple(others[name].load_files(repo) for name in sorted(others))
-    return Task((), companions=companions, plugin=plugin)
-
-
-def _task_template_at_base(
-    repo: Repository, skill: Subject, base: Base, current: Task, *, collection: bool
-) -> Task:
-    """Return what `_task_template` gives at the base commit. `current` is its result for the working tree."""
-    skill_at_base = skill.at_commit(repo, base.commit)
-    assert skill_at_base  # The caller checked that the skill is not new.
-    task = _task_template(repo.as_of(base.commit), skill_at_base, collection=collection)
-
-    # Take an unchanged skill from the working tree, whose line endings may differ from those in git.
-    all_skills = subjects.discover(repo)
-    changed_paths = changes.changed_since(repo, all_skills, base.commit)
-    changed_names = {other.install_name for other in all_skills if other.path in changed_paths}
-    unchanged = {files.name: files for files in current.companions if files.name not in changed_names}
-    companions = tuple(unchanged.get(files.name, files) for files in task.companions)
-
-    plugin = task.plugin
-    if plugin.subject_folder:
-        # Use the current name for now. `loading.under_its_own_name` later restores a name that has changed.
-        _old_name, folder = plugin.subject_folder
-        plugin = evolve(plugin, subject_folder=(skill.install_name, folder))
-    return evolve(task, companions=companions, plugin=plugin)

@@ -1,11 +1,12 @@
 """Plan trials in which the skill is only installed, to see for which queries the agent loads it.
 
-`triggers` runs such trials for the trigger set. `run` adds them when an edit touches what decides loading.
-Both name and set up a query in the same way, so each reuses the trials that the other has stored.
+`triggers` and `improve` run such trials for the trigger set. `run` adds them when an edit touches what
+decides loading. All name and set up a query in the same way, so that they can share stored trials.
 """
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from attrs import evolve
 
@@ -32,6 +33,15 @@ from skilltrial_core.stats import loading as loading_test
 MAX_TURNS = 20  # the gate counts the skill as not loaded after this many model calls
 
 
+class PlannedQuery(NamedTuple):
+    """A trigger query, and the case that runs it."""
+
+    text: str
+    should_load: bool
+    case: Case
+    refusal: str | None = None  # why the agent cannot run the query as it is written
+
+
 def add_loading_plan(
     experiment: Experiment,
     repo: Repository,
@@ -53,18 +63,18 @@ def add_loading_plan(
 
     trigger_set = trigger_sets.load(repo, skill)
     plugin, _ = plugins.load_surroundings(repo, skill, all_skills)
-    should_load = [_case_as_query(case) for case in experiment.cases if not _is_in(trigger_set, case)]
+    should_load = cases_as_queries(experiment.cases, trigger_set)
     should_not_load: list[Case] = []
     warnings = []
     for query in trigger_set:
         is_chosen = not settings.case or any(_is_in([query], case) for case in experiment.cases)
         if not is_chosen:
             continue
-        if refusal := query_refusal(query, agent_name):
-            warnings.append(f"A trigger query was left out of the test of loading: {refusal}")
+        planned = plan_query(repo, skill, all_skills, query, settings, MAX_TURNS)
+        if planned.refusal:
+            warnings.append(f"A trigger query was left out of the test of loading: {planned.refusal}")
             continue
-        case = workspace.add_to_case(repo, skill, all_skills, query_as_case(query, settings, MAX_TURNS))
-        case = evolve(case, task=evolve(case.task, plugin=plugin))
+        case = evolve(planned.case, task=evolve(planned.case.task, plugin=plugin))
         (should_load if query.should_trigger else should_not_load).append(case)
 
     queries = [*should_load, *should_not_load]
@@ -103,12 +113,35 @@ def _is_in(trigger_set: Sequence[TriggerQuery], case: Case) -> bool:
     )
 
 
-def _case_as_query(case: Case) -> Case:
-    """Return a case as a query that should load the skill: its first turn, in its own workspace."""
-    return as_loading_case(evolve(case, task=evolve(case.task, turns=case.task.turns[:1])), MAX_TURNS)
+def cases_as_queries(cases: Sequence[Case], trigger_set: Sequence[TriggerQuery]) -> list[Case]:
+    """Return the cases that the trigger set does not cover, as queries that should load the skill.
+
+    Such a query is the case's first turn, in the case's own workspace.
+    """
+    return [
+        as_loading_case(evolve(case, task=evolve(case.task, turns=case.task.turns[:1])), MAX_TURNS)
+        for case in cases
+        if not _is_in(trigger_set, case)
+    ]
 
 
-def query_as_case(query: TriggerQuery, settings: Settings, max_turns: int) -> Case:
+def plan_query(
+    repo: Repository,
+    skill: Subject,
+    all_skills: Sequence[Subject],
+    query: TriggerQuery,
+    settings: Settings,
+    max_turns: int,
+) -> PlannedQuery:
+    """Return a query with the case that runs it, whose workspace has the project's files for the skill."""
+    case = _query_as_case(query, settings, max_turns)
+    refusal = _query_refusal(query, selection.agent_name(settings, os.environ))
+    if not refusal:
+        case = workspace.add_to_case(repo, skill, all_skills, case)
+    return PlannedQuery(query.query, query.should_trigger, case, refusal)
+
+
+def _query_as_case(query: TriggerQuery, settings: Settings, max_turns: int) -> Case:
     """Return a trigger query as a case, with the permissions that the user has given.
 
     Its name comes from its content, so that adding or moving other queries keeps its stored trials valid.
@@ -120,7 +153,7 @@ def query_as_case(query: TriggerQuery, settings: Settings, max_turns: int) -> Ca
     return as_loading_case(Case(name, origin, query.task, Grading()), max_turns)
 
 
-def query_refusal(query: TriggerQuery, agent_name: str) -> str | None:
+def _query_refusal(query: TriggerQuery, agent_name: str) -> str | None:
     """Return why this agent cannot run the query as it is written, or None if it can."""
     if query.refusal:
         return query.refusal
