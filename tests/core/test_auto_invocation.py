@@ -20,7 +20,8 @@ from support.evals import evaluation
 from support.pages import Page, report
 
 WORK_ON_THE_DESCRIPTION = (
-    "Helps when invoked, but the agent loaded it in 2 of 15 trials. Work on the description."
+    "Helps when invoked, but the agent loaded it in 2 of 15 trials. Work on the description. "
+    "`skilltrial improve skills/axi-review --target description` searches for a better one."
 )
 
 
@@ -103,7 +104,7 @@ def test_the_report_and_the_comment_show_the_figures_and_the_next_step():
     run = seldom_loaded()
     for text in (report(run).shown, render.markdown([analyse(run)])):
         assert "The agent loaded the skill in 2 of 15 trials" in text
-        assert WORK_ON_THE_DESCRIPTION in text
+        assert WORK_ON_THE_DESCRIPTION.replace("`", "") in text.replace("`", "")
         assert "+100 points" in text
         assert "+13 points" in text
         assert "because the agent never loaded it there" in text

@@ -13,7 +13,7 @@ import statistics
 import sys
 from collections import defaultdict
 
-from perf import drafted_cases, gate, improve, loading, questions, real_trials, verdicts
+from perf import drafted_cases, gate, improve, improve_description, loading, questions, real_trials, verdicts
 from perf.verdicts import OUTCOMES, REGRESSED, format_rates, print_table, unchanged
 from skilltrial_core.records.bundle import Rule
 from skilltrial_core.records.regressions import ConfirmationPlan
@@ -409,6 +409,7 @@ def main():
         "questions": lambda rng: questions.show(rng, runs // 40),
         "init": lambda rng: drafted_cases.show(rng, runs // 10),
         "improve": lambda rng: improve.show(rng, runs // 10),
+        "description": lambda rng: improve_description.show(rng, runs // 20),
     }
     if unknown := set(options.only or ()) - parts.keys():
         parser.error(f"there is no part {min(unknown)}; the parts are {', '.join(parts)}")

@@ -1,5 +1,6 @@
 """Analyses a run with `--invoke auto`: how often the skill loaded, and how its lift compares with forcing."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 
@@ -42,7 +43,7 @@ def analyse_auto_invocation(bundle: Bundle) -> AutoInvocationResult | None:
     lifts = _compare_lifts(bundle, cases)
     advice = None
     if NEW in arms and EFFICACY in bundle.comparisons:
-        advice = _advice(arms[NEW].total, lifts.forced.finding if lifts else None)
+        advice = _advice(arms[NEW].total, lifts.forced.finding if lifts else None, bundle.path)
     return AutoInvocationResult(arms=arms, lifts=lifts, answer=_answer(arms), advice=advice)
 
 
@@ -206,13 +207,14 @@ def _answer(arms: Mapping[str, ArmLoading]) -> str:
     return answer
 
 
-def _advice(count: LoadCount, forced: Finding | None) -> str | None:
+def _advice(count: LoadCount, forced: Finding | None, path: str) -> str | None:
     """Return what to do about a skill that often does not load. `forced` is the forced trials' finding."""
     if not count.trials or usually_loads(count):
         return None
     loaded_it = f"the agent loaded it in {describe_count(count)}"
+    how = f"`skilltrial improve {shlex.quote(path)} --target description` searches for a better one."
     if forced is Finding.BETTER:
-        return f"Helps when invoked, but {loaded_it}. Work on the description."
+        return f"Helps when invoked, but {loaded_it}. Work on the description. {how}"
     if forced is not None:
         return (
             f"The skill was not shown to help even when it was invoked, and {loaded_it}. "
@@ -220,5 +222,5 @@ def _advice(count: LoadCount, forced: Finding | None) -> str | None:
         )
     return (
         "To see whether the skill helps once it is loaded, run again with `--invoke forced`. "
-        "If it does, work on the description."
+        f"If it does, work on the description. {how}"
     )

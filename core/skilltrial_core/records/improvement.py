@@ -51,6 +51,19 @@ class DraftFate(StrEnum):
 
 
 @frozen(kw_only=True)
+class ImproveQuery:
+    """A query of the target `description`. The rest of the result calls it by its `name`.
+
+    `other_skill` names another skill of the repository, if the query is one that should load that skill.
+    """
+
+    name: str
+    text: str
+    should_load: bool
+    other_skill: str | None = None
+
+
+@frozen(kw_only=True)
 class CopiedLine:
     """A line that a draft adds, and that copies the prompt, the answer or a check of the `cases`."""
 
@@ -85,7 +98,8 @@ class FailureCount:
     """How many graded `trials` one version had in a case, and how many of them `failed`.
 
     A trial has failed if the verifier failed, the agent reached a limit, the hard assertion broke, or the
-    judge found a rubric item unmet.
+    judge found a rubric item unmet. A trial of a query has failed if the skill loaded where it should not, or
+    did not load where it should.
     """
 
     failed: Count
@@ -156,6 +170,8 @@ class ImproveResult:
     `detectable_gain_points` is the smallest gain that the held-out cases would confirm in four runs of five.
     `earlier_claims` is the number of earlier final tests that used these held-out cases. `moved` lists the
     cases that changed sides since the last split. With the target `description`, a case is a trigger query.
+    `queries` then also has those that are neither training nor held out, and `description_token_change`
+    estimates the tokens that the final draft adds to every request.
     """
 
     format: int = 1
@@ -185,6 +201,8 @@ class ImproveResult:
     gate: GateResult | None = None
     broken_assertions: tuple[str, ...] = ()  # the cases in which only the final draft broke the assertion
     examples: tuple[TrialExample, ...] = ()
+    queries: tuple[ImproveQuery, ...] = ()
+    description_token_change: int | None = None
     author_model: str | None = None
     author: Spend = Spend()
     inquiry: QuestionSummary

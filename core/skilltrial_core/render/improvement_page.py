@@ -64,7 +64,7 @@ def html(result: ImproveResult) -> str:
         "improve.html",
         result=result,
         page=improvement_text.summarize(result),
-        words=CaseWords(result.target),
+        words=CaseWords(result.target, result.queries),
         chart=_chart(result),
         examples=examples,
         finding_classes=_FATE_CLASSES | {"confirmed": "better", "cut short": "inconclusive"},

@@ -1,6 +1,6 @@
 """Describes the first look and the result of `improve`, in one form for the terminal and the page."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from attrs import frozen
 
@@ -12,6 +12,7 @@ from skilltrial_core.records.improvement import (
     FailureCount,
     HeldOutTest,
     ImproveConclusion,
+    ImproveQuery,
     ImproveResult,
     ImproveTarget,
 )
@@ -88,6 +89,7 @@ class CaseWords:
     """The words for what a search measures, which is either cases or trigger queries."""
 
     target: ImproveTarget
+    queries: Sequence[ImproveQuery] = ()
 
     @property
     def one(self) -> str:
@@ -99,13 +101,35 @@ class CaseWords:
         """Return the noun in the plural."""
         return "queries" if self.target is ImproveTarget.DESCRIPTION else "cases"
 
+    @property
+    def command(self) -> str:
+        """Return the command that runs these cases or queries, and shows their trials' errors."""
+        return "skilltrial triggers" if self.target is ImproveTarget.DESCRIPTION else "skilltrial run"
+
     def count(self, number: int, adjective: str = "") -> str:
         """Return a number with the noun, as in "6 held-out cases"."""
         return plural(number, f"{adjective} {self.one}".strip(), f"{adjective} {self.many}".strip())
 
     def name(self, names: Sequence[str]) -> str:
         """Return some names for a sentence, as in "cases `a` and `b`"."""
-        return name_queries(names) if self.target is ImproveTarget.DESCRIPTION else name_cases(names)
+        if self.target is ImproveTarget.DESCRIPTION:
+            return name_queries([self.label(name) for name in names])
+        return name_cases(names)
+
+    def label(self, name: str) -> str:
+        """Return what a reader knows a case by, which is its name, or the text of a query."""
+        return next((query.text for query in self.queries if query.name == name), name)
+
+    def list_all(self, names: Iterable[str]) -> str:
+        """Return all these names with commas between them. A query is given as its start, in quotes."""
+        if self.target is ImproveTarget.DESCRIPTION:
+            names = (f'"{shorten(self.label(name), _MAX_LINE_CHARS)}"' for name in names)
+        return ", ".join(names)
+
+    def expectation(self, name: str) -> str:
+        """Return "should load" or "should not load" for a query, and an empty text for a case."""
+        query = next((query for query in self.queries if query.name == name), None)
+        return "" if query is None else "should load" if query.should_load else "should not load"
 
 
 def look_text(look: FirstLook, *, earlier_claims: int, target: ImproveTarget = ImproveTarget.BODY) -> str:
@@ -130,7 +154,7 @@ def look_text(look: FirstLook, *, earlier_claims: int, target: ImproveTarget = I
 
 def summarize(result: ImproveResult) -> AnswerSummary:
     """Return the summary of a result of `improve`. It never gives a training score as the gain."""
-    words = CaseWords(result.target)
+    words = CaseWords(result.target, result.queries)
     answer, next_step = _CONCLUSIONS[result.conclusion]
     values = _values(result, words)
     if result.applied:
@@ -167,13 +191,13 @@ def _values(result: ImproveResult, words: CaseWords) -> dict[str, str]:
         "failed": formatting.count(sum(case.before.failed for case in result.cases)),
         "failing": words.name([case.name for case in result.cases if case.before.failed]),
         "draft": str(final.number) if final else "",
-        "test": _describe_test(result.test, words) if result.test else "",
+        "test": _describe_test(result.test, words, result.description_token_change) if result.test else "",
         "broken": words.name(result.broken_assertions),
         "gate_cases": words.name(result.gate.cases) if result.gate else "",
     }
 
 
-def _describe_test(test: HeldOutTest, words: CaseWords) -> str:
+def _describe_test(test: HeldOutTest, words: CaseWords, description_tokens: int | None) -> str:
     """Give the pairs of the final test, the gain with its interval, and the change in tokens."""
     cases = words.count(len(test.cases), "held-out")
     sentences = [f"On fresh trials of {cases}, the draft had {describe_tally(test.tally)}."]
@@ -183,13 +207,22 @@ def _describe_test(test: HeldOutTest, words: CaseWords) -> str:
             sentences.append(f"The share of pairs won minus the share lost is {gain}.")
         else:
             sentences.append(f"The success rate changed by {gain}.")
-        if tokens := test.token_change_percent:
+        if description_tokens is not None:
+            sentences.append(_describe_description_tokens(description_tokens))
+        elif tokens := test.token_change_percent:
             sentences.append(
                 f"Tokens per trial changed by {formatting.precise_change(tokens.estimate, tokens, '%')}."
             )
         else:
             sentences.append("The change in tokens is not known.")
     return " ".join(sentences)
+
+
+def _describe_description_tokens(change: int) -> str:
+    if not change:
+        return "The description has about as many tokens as before."
+    difference = f"{plural(abs(change), 'token')} {'longer' if change > 0 else 'shorter'}"
+    return f"The description, which is sent with every request, is about {difference}."
 
 
 def _describe_detectable_gain(points: int | None, words: CaseWords) -> str:
@@ -232,7 +265,12 @@ def _case_table(result: ImproveResult, words: CaseWords) -> AnswerTable:
     half = dict.fromkeys(result.training, "training") | dict.fromkeys(result.held_out, "held out")
     after_heading = f"fails with draft {result.test.draft}" if result.test else ""
     rows = [
-        [case.name, half.get(case.name, "not split"), _failures(case.before), _failures(case.after)]
+        [
+            shorten(words.label(case.name), _MAX_REASON_CHARS),
+            ", ".join(filter(None, [half.get(case.name, "not split"), words.expectation(case.name)])),
+            _failures(case.before),
+            _failures(case.after),
+        ]
         for case in cases
     ]
     return AnswerTable(title, (words.one, "set", "fails with the current version", after_heading), rows)
@@ -248,13 +286,19 @@ def _notes(result: ImproveResult, words: CaseWords) -> list[str]:
     if final := result.final_draft:
         notes += _notes_on_copies(final, result.held_out, words)
     if result.gate and result.gate.verdict is Verdict.PASS:
-        notes.append(f"The draft passed the regression gate on all {words.count(len(result.cases))}.")
+        notes.append(_describe_passed_gate(result, words))
+    if result.gate and result.gate.verdict is Verdict.FAIL:
+        notes += [
+            f"The draft takes {words.name([query.name])} from the skill `{query.other_skill}`."
+            for query in result.queries
+            if query.other_skill and query.name in result.gate.cases
+        ]
     if result.gate and result.gate.verdict is Verdict.INCONCLUSIVE:
         notes.append(
             f"The regression gate could not rule out a regression in {words.name(result.gate.cases)}."
         )
     if ungraded := [case.name for case in result.cases if not case.before.trials]:
-        notes.append(f"No trial of {words.name(ungraded)} has a result. Use `skilltrial run` to see why.")
+        notes.append(f"No trial of {words.name(ungraded)} has a result. Use `{words.command}` to see why.")
     if result.rounds_left_out and result.conclusion is not ImproveConclusion.OVER_BUDGET:
         notes.append("The rounds ended early, to keep enough of the budget for the final test.")
     if result.moved:
@@ -276,6 +320,13 @@ def _notes(result: ImproveResult, words: CaseWords) -> list[str]:
     if result.test:
         notes.append(_describe_earlier_claims(result.earlier_claims, words))
     return notes
+
+
+def _describe_passed_gate(result: ImproveResult, words: CaseWords) -> str:
+    passed = f"The draft passed the regression gate on all {words.count(len(result.queries or result.cases))}"
+    if of_others := sum(bool(query.other_skill) for query in result.queries):
+        return f"{passed}, including {of_others:,} of other skills."
+    return f"{passed}."
 
 
 def _notes_on_copies(final: DraftResult, held_out: Sequence[str], words: CaseWords) -> list[str]:

@@ -1,5 +1,7 @@
 """Renders the result of `skilltrial triggers`: whether the agent loads a skill when it should."""
 
+import shlex
+
 from skilltrial_core.records.bundle import NEW
 from skilltrial_core.records.verdicts import Verdict
 from skilltrial_core.render import formatting
@@ -57,7 +59,10 @@ def _count_wrong(results: TriggerResults, *, should_trigger: bool) -> int:
 def next_step(results: TriggerResults) -> str | None:
     """Return what to do about a failed or undecided result."""
     if results.verdict is Verdict.FAIL:
-        return "The agent chooses a skill by its `description`. Edit that, and run again."
+        return (
+            "The agent chooses a skill by its `description`. Edit that and run again, or search for a better "
+            f"one with `skilltrial improve {shlex.quote(results.path)} --target description`."
+        )
     if results.verdict is Verdict.INCONCLUSIVE:
         return "Fix the cause of the errors, and run again."
     return None

@@ -62,6 +62,12 @@ def keep_loading_faults(installed: SubjectFiles, original: SubjectFiles) -> Subj
     return evolve(installed, tree=installed.tree | Tree.of({SKILL_FILE: source.encode(errors="replace")}))
 
 
+def hiding_parts(skill: SubjectFiles) -> list[str]:
+    """Return the names of the parts that tell an agent not to load the skill by itself."""
+    hides = {MANUAL_ONLY: _loading_parts(skill)[MANUAL_ONLY], CODEX_POLICY: is_hidden_from_codex(skill)}
+    return [part for part in hides if hides[part]]
+
+
 def is_hidden_from_codex(skill: SubjectFiles) -> bool:
     """Return whether the skill's policy file tells Codex not to load the skill by itself."""
     policy = _codex_policy(skill)

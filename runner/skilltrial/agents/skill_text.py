@@ -53,7 +53,7 @@ def rewrite(skill: SubjectFiles, meta: Mapping[str, object], body: str) -> Subje
 
     The front matter is written in a form that the strictest agent can parse.
     """
-    front_matter = "".join(f"{key}: {_one_line_yaml(value)}\n" for key, value in meta.items())
+    front_matter = "".join(f"{key}: {one_line_yaml(value)}\n" for key, value in meta.items())
     main_file = f"---\n{front_matter}---\n{body}".encode(errors="replace")
     files = skill.tree.where(lambda entry: not entry.path.startswith(_PLUGIN_FOLDERS))
     return evolve(skill, tree=files | Tree.of({skill.main_file: main_file}))
@@ -77,7 +77,7 @@ def to_json(value: object) -> str:
         return json.dumps(value, default=str, skipkeys=True)
 
 
-def _one_line_yaml(value: object) -> str:
+def one_line_yaml(value: object) -> str:
     """Format a value as one line of YAML: a boolean, a quoted string, a list of strings, or a table."""
     if isinstance(value, dict):
         # JSON is valid YAML. Its numbers and booleans must keep their types, as in a hook's `timeout`.

@@ -5,7 +5,7 @@ import click
 from skilltrial.cli import options
 from skilltrial.errors import ExitCode
 
-_TARGETS = ("body",)
+_TARGETS = ("body", "description")
 
 
 @options.command("improve")
@@ -29,7 +29,8 @@ _TARGETS = ("body",)
         "--target",
         type=click.Choice(_TARGETS, case_sensitive=False),
         default=_TARGETS[0],
-        help="What is edited. `body`: the text and the scripts. Default: body.",
+        help="What is edited. `body`: the text and the scripts, measured on the cases. `description`: the "
+        "description alone, measured on whether the skill loads for its trigger queries. Default: body.",
     ),
     click.option(
         "--apply", is_flag=True, help="Write the edit to the working tree if its gain is confirmed."
@@ -53,6 +54,7 @@ def improve(
     Examples:
       skilltrial improve axi-review --dry-run
       skilltrial improve axi-review --budget 20 --apply
+      skilltrial improve axi-review --target description
     """
     from skilltrial.app.improvement.command import SavedImprovement, improve
     from skilltrial.console.improvement import show_improvement

@@ -79,6 +79,7 @@ def test_a_skill_that_is_never_loaded_fails_in_three_runs_a_query(tmp_path):
     rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert {f"{BIRDS} yes fail, loaded in 0 of 3", f"{FISH} no pass, loaded in 0 of 3"} <= set(rows)
     assert "new 0% (0 of 3 runs) 0% (0 of 3 runs) 0" in rows
+    assert "skilltrial improve skills/herons --target description" in " ".join(rows)
 
 
 @pytest.mark.docker

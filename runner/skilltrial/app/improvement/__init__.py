@@ -5,4 +5,5 @@ The procedure is in `skilltrial_core.analysis.questions.improvement`, and `comma
 decides what the author may see. `claims` stores the split, and `patches` writes and applies the patch.
 
 A `Target` says what is edited and what is measured. `body` has the one for the text and the scripts.
+`description` has the one for the description, and `queries` chooses the queries that measure it.
 """

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from skilltrial.app.improvement.evidence import TrainingCase
+from skilltrial.app.improvement.evidence import TrainingCase, evidence_folder
 from skilltrial.app.improvement.target import Edit, LookPlan
 from skilltrial.app.planning import part_edits, planner
 from skilltrial.app.request import CommandRequest
@@ -30,7 +30,7 @@ from skilltrial_core.records.bundle import (
     Comparison,
     Invocation,
 )
-from skilltrial_core.records.improvement import DraftFate, DraftResult, ImproveTarget
+from skilltrial_core.records.improvement import DraftFate, DraftResult, ImproveResult, ImproveTarget
 from skilltrial_core.records.loading import LoadCount
 
 
@@ -53,6 +53,11 @@ class BodyTarget:
     @property
     def _current(self) -> SubjectFiles:
         return self.experiment.skill_versions[0]
+
+    @property
+    def protected(self) -> Mapping[str, str]:
+        """Protect no case. The regression gate covers them all."""
+        return {}
 
     def look_plans(self) -> list[LookPlan]:
         """Plan `new` alone where no rubric decides, and against `none` where one does.
@@ -89,6 +94,10 @@ class BodyTarget:
             "text helps only in those. Try `--target description` first."
         ]
 
+    def complete_result(self, result: ImproveResult, final: SubjectFiles | None) -> ImproveResult:
+        """Return the result as it is, because this target has no fields of its own."""
+        return result
+
     def instructions(self, number: int) -> str:
         """Return the instructions for an author with tools."""
         return edit_prompts.instructions(
@@ -98,6 +107,10 @@ class BodyTarget:
             number=number,
             max_lines=edits.MAX_LINES,
         )
+
+    def evidence(self, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult]) -> Tree:
+        """Return the training cases with their trials, and the earlier drafts."""
+        return evidence_folder(cases, earlier)
 
     def text_job(
         self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int

@@ -9,6 +9,7 @@ from attrs import evolve, frozen
 from skilltrial.app.improvement import patches
 from skilltrial.app.improvement.body import BodyTarget
 from skilltrial.app.improvement.claims import ClaimLog, StoredClaim
+from skilltrial.app.improvement.description import DescriptionTarget
 from skilltrial.app.improvement.drafting import DraftWriter
 from skilltrial.app.improvement.target import Target
 from skilltrial.app.improvement.trials import TrialRounds
@@ -43,6 +44,7 @@ from skilltrial_core.render import improvement_page, improvement_text
 # How each value of --target is planned.
 TARGETS: dict[ImproveTarget, Callable[[CommandRequest, Subject, Sequence[Subject]], Target]] = {
     ImproveTarget.BODY: BodyTarget.create,
+    ImproveTarget.DESCRIPTION: DescriptionTarget.create,
 }
 
 _JSON, _PAGE, _PATCH = ".improve.json", ".improve.html", ".improve.patch"
@@ -114,6 +116,9 @@ class _EngineSource:
     ) -> Mapping[int, PairsByCase]:
         return self.trials.compare(drafts, baseline, cases, trials)
 
+    def run_alone(self, draft: int, cases: Sequence[str], trials: int) -> Mapping[str, Sequence[TrialResult]]:
+        return self.trials.run_alone(draft, cases, trials)
+
     def draw_fresh(self, draft: int, cases: Sequence[str], pairs: int) -> PairsByCase:
         drawn = self.trials.draw_fresh(draft, cases, pairs)
         if self.claim is None:
@@ -139,7 +144,9 @@ def improve(
     current = experiment.skill_versions[0]
     checker = DraftChecker(repo, subject, current)
     author_choice = choose_author(request.settings, os.environ)
-    settings = SearchSettings(rounds=rounds, drafts=drafts, trials=experiment.trials)
+    settings = SearchSettings(
+        rounds=rounds, drafts=drafts, trials=experiment.trials, protected=target.protected
+    )
 
     with open_run_context(request, experiment.arms, needs_judge=experiment.needs_judge) as context:
         author = Author(context, author_choice)
@@ -199,6 +206,7 @@ def _make_document(
         diff=versions.diff(current.tree, trials.versions[outcome.final].tree) if outcome.final else None,
         earlier_claims=source.claims.count_claims(document.held_out, except_for=source.claim),
     )
+    document = target.complete_result(document, trials.versions[outcome.final] if outcome.final else None)
     return mask_record(document, redaction.mask_for_cases(request.settings, experiment, *experiment.cases))
 
 
@@ -213,7 +221,8 @@ def _estimate(
 ) -> DryRun:
     """Estimate the first look, the trials of a typical search, and the author's jobs."""
     experiment = target.experiment
-    plan = trials.estimate(first_trials(settings), search.typical_runs(len(experiment.cases), settings))
+    later_runs = search.typical_runs(len(experiment.selection.planned_cases), settings)
+    plan = trials.estimate(first_trials(settings), later_runs)
     jobs = settings.rounds * settings.drafts
     low, high = author.cost_range(jobs) or (None, None)
     author_row = SkillPlan(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import evolve, frozen
 
-from skilltrial.app.improvement.evidence import EvidenceFilter, evidence_folder
+from skilltrial.app.improvement.evidence import EvidenceFilter
 from skilltrial.app.improvement.target import Edit, Target
 from skilltrial.app.improvement.trials import TrialRounds
 from skilltrial.authoring import edit_prompts
@@ -108,7 +108,7 @@ class DraftWriter:
         if not self._author.uses_tools:
             jobs = {number: self._target.text_job(files, cases, earlier, number) for number in numbers}
             return {n: evolve(job, name=f"draft {n}", attempt=f"draft {n}") for n, job in jobs.items()}
-        evidence = evidence_folder(cases, earlier)
+        evidence = self._target.evidence(cases, earlier)
         # The job has the run's own image. A case's image may hold files of the held-out cases.
         return {
             number: AuthorJob(

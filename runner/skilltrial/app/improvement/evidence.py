@@ -70,6 +70,7 @@ class TrainingTrial:
     answer: str
     problem: str  # what its checks and the judge found wrong
     work: str  # the transcript, the answer and the changed files
+    first_loaded: str | None = None  # the skill that the agent loaded first, if it was free to choose
 
 
 @frozen(kw_only=True)
@@ -142,6 +143,7 @@ class EvidenceFilter:
             answer=self._clean(trial.run.answer if trial.run else ""),
             problem=self._clean("\n".join(dict.fromkeys(_problems(observation)))),
             work=self._clean(trial_text.work(trial)),
+            first_loaded=trial.run.evidence.first_loaded if trial.run and trial.run.evidence else None,
         )
 
 
@@ -157,11 +159,12 @@ def evidence_folder(cases: Sequence[TrainingCase], earlier: Sequence[DraftResult
             f"trials/{trial.number}-{'failed' if trial.failed else 'passed'}.txt": _trial_text(trial)
             for trial in case.trials
         }
-        folder |= (case.files | _tree_of(trials)).under(f"cases/{case.name}")
-    return folder | _tree_of({f"drafts/{draft.number}.txt": _draft_text(draft) for draft in earlier})
+        folder |= (case.files | tree_of(trials)).under(f"cases/{case.name}")
+    return folder | tree_of({f"drafts/{draft.number}.txt": _draft_text(draft) for draft in earlier})
 
 
-def _tree_of(texts: Mapping[str, str]) -> Tree:
+def tree_of(texts: Mapping[str, str]) -> Tree:
+    """Return a tree with these texts, by path. A character that UTF-8 cannot encode is replaced."""
     return Tree.of({path: text.encode(errors="replace") for path, text in texts.items()})
 
 

@@ -7,9 +7,10 @@ from skilltrial.app.improvement.evidence import TrainingCase
 from skilltrial.case import SubjectFiles
 from skilltrial.engine.author.jobs import TextJob
 from skilltrial.engine.plan import ArmPlan, Experiment
+from skilltrial.tree import Tree
 from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult
 from skilltrial_core.records.bundle import Bundle, Comparison
-from skilltrial_core.records.improvement import DraftResult, ImproveTarget
+from skilltrial_core.records.improvement import DraftResult, ImproveResult, ImproveTarget
 
 
 class LookPlan(NamedTuple):
@@ -40,8 +41,12 @@ class Target(Protocol):
     def experiment(self) -> Experiment:
         """Return an experiment with all the cases. Its arm `new` is the current version.
 
-        A draft's arm is a copy of that arm with other files.
+        A draft's arm is a copy of that arm with other files. The planned cases are those that are split.
         """
+
+    @property
+    def protected(self) -> Mapping[str, str]:
+        """Return the cases in which a draft must not do worse, as `SearchSettings` takes them."""
 
     def look_plans(self) -> list[LookPlan]:
         """Return the plans that together run the current version in every case."""
@@ -55,10 +60,16 @@ class Target(Protocol):
     def notices(self, look: Mapping[str, Sequence[TrialResult]]) -> list[str]:
         """Return what the user should know about the trials of the first look, besides their failures."""
 
+    def complete_result(self, result: ImproveResult, final: SubjectFiles | None) -> ImproveResult:
+        """Return the result with the fields that only this target has. `final` is the final draft, if any."""
+
     # What is edited
 
     def instructions(self, number: int) -> str:
         """Return the instructions for an author with tools that writes the draft with this number."""
+
+    def evidence(self, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult]) -> Tree:
+        """Return the files of $EVIDENCE, for an author with tools."""
 
     def text_job(
         self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int

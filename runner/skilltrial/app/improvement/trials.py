@@ -19,7 +19,7 @@ from skilltrial_core.analysis.questions.improvement import records
 from skilltrial_core.analysis.questions.improvement.source import CURRENT, PairsByCase, TrialResult
 from skilltrial_core.records.answers import QuestionSummary
 from skilltrial_core.records.bundle import NEW, Bundle, CaseRecord, Comparison, Rule, Trial
-from skilltrial_core.render.improvement_text import version_name
+from skilltrial_core.render.improvement_text import CaseWords, version_name
 
 
 class TrialRounds:
@@ -32,6 +32,7 @@ class TrialRounds:
         self._context = context
         self._announce = cache(context.reporter.say)  # A step takes several rounds, and is announced once.
         self._target = target
+        self._words = CaseWords(target.kind)
         self._rounds: RoundRunner[int] = RoundRunner(context, target.experiment, self._arm)
         # By version and case, and then by the trial's number.
         self._observations: defaultdict[tuple[int, str], dict[int, Observation]] = defaultdict(dict)
@@ -62,7 +63,7 @@ class TrialRounds:
         arms = [self._arm(version) for version in (*drafts, baseline)]
         comparisons = [Comparison(Rule.REGRESSION, arm.name, arms[-1].name, arm.name) for arm in arms[:-1]]
         names = ", ".join(map(version_name, drafts))
-        self._announce(f"Comparing {names} with {version_name(baseline)} on training cases.")
+        self._announce(f"Comparing {names} with {version_name(baseline)} on training {self._words.many}.")
         bundle = self._run(self._rounds.plan(arms, comparisons, cases, trials))
         for draft in drafts:
             self._observe(bundle, draft)
@@ -70,6 +71,14 @@ class TrialRounds:
             draft: self._target.pair_results(bundle, comparison)
             for draft, comparison in zip(drafts, comparisons, strict=True)
         }
+
+    def run_alone(self, draft: int, cases: Sequence[str], trials: int) -> Mapping[str, Sequence[TrialResult]]:
+        """Return the first trials of a draft in these protected cases. Trials that exist are reused."""
+        if self.stopped:
+            return {name: [TrialResult(None)] * trials for name in cases}
+        self._announce(f"Checking draft {draft} on the protected {self._words.many}.")
+        arm = self._arm(draft)
+        return self._target.trial_results(self._run(self._rounds.plan([arm], [], cases, trials)), arm.name)
 
     def draw_fresh(self, draft: int, cases: Sequence[str], pairs: int) -> PairsByCase:
         """Run new pairs of a draft against the current version. The author never sees these trials."""

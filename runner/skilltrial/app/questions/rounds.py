@@ -16,7 +16,13 @@ from skilltrial.app.request import CommandRequest
 from skilltrial.engine import redaction
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.estimate import DryRun, estimate
-from skilltrial.engine.execution import PreparedExperiment, execute_one, prepare_experiment, require_consent
+from skilltrial.engine.execution import (
+    PreparedExperiment,
+    execute_one,
+    prepare_experiment,
+    prepare_loading_experiment,
+    require_consent,
+)
 from skilltrial.engine.plan import ArmPlan, Experiment
 from skilltrial.masking import mask_record
 from skilltrial.reports.folder import ReportFolder
@@ -25,7 +31,7 @@ from skilltrial_core.analysis.questions import round_results
 from skilltrial_core.analysis.questions.rounds import CaseTallies
 from skilltrial_core.records import codec
 from skilltrial_core.records.answers import AblateResult, BlameResult, CompareResult, QuestionSummary
-from skilltrial_core.records.bundle import Bundle, Comparison, Rule
+from skilltrial_core.records.bundle import Bundle, Comparison, Invocation, Rule
 from skilltrial_core.records.verdicts import Tally
 from skilltrial_core.render import answers
 
@@ -60,7 +66,9 @@ class RoundRunner(Generic[Version]):
         self._context = context
         self._arm_for = arm_for
         self._assertions = assertions
-        self._first_round = prepare_experiment(context, first_round)
+        has_queries = first_round.invocation is Invocation.UNTIL_LOADED
+        prepare = prepare_loading_experiment if has_queries else prepare_experiment
+        self._first_round = prepare(context, first_round)
         self._rounds_by_arms: Counter[str] = Counter()  # how many rounds each two arms have had
         self._log = round_results.RoundLog()
 

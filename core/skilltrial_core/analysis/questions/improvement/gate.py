@@ -30,7 +30,7 @@ def run_gate(
 ) -> tuple[GateResult, PairsByCase]:
     """Test each regression that the planned pairs suggest. Return the verdict, and all pairs that it saw.
 
-    `held_out` has every held-out case, with its pairs from the final test.
+    `held_out` has every held-out case, with its pairs from the final test. `training` has all other cases.
     """
     trials = settings.trials
     known = _planned_pairs(source, draft, training, held_out, settings)

@@ -3,7 +3,7 @@
 from attrs import evolve, field, frozen
 
 from skilltrial_core.analysis.questions import rounds
-from skilltrial_core.analysis.questions.improvement import gate, selection
+from skilltrial_core.analysis.questions.improvement import gate, protection, selection
 from skilltrial_core.analysis.questions.improvement.final_test import run_final_test
 from skilltrial_core.analysis.questions.improvement.first_look import FirstLook, first_trials
 from skilltrial_core.analysis.questions.improvement.source import (
@@ -81,14 +81,16 @@ def search(source: ImproveSource, look: FirstLook, settings: SearchSettings) -> 
 def reserved_runs(training_cases: int, held_out_cases: int, settings: SearchSettings) -> int:
     """Return the agent runs that the rounds leave for the longest final test and the gate's planned pairs."""
     held_out_pairs = max(rounds.max_pairs_overall(held_out_cases), settings.trials * held_out_cases)
-    return 2 * (held_out_pairs + training_cases * (settings.trials - first_trials(settings)))
+    training_pairs = training_cases * (settings.trials - first_trials(settings))
+    return 2 * (held_out_pairs + training_pairs) + protection.typical_runs(settings, rounds=1)
 
 
 def typical_runs(cases: int, settings: SearchSettings) -> int:
     """Return about how many agent runs follow the first look, if all rounds run and a gain is confirmed."""
     training_cases = cases // 2
     gate_runs = 2 * (cases * settings.trials - training_cases * first_trials(settings))
-    return settings.rounds * selection.typical_round_runs(training_cases, settings) + gate_runs
+    round_runs = settings.rounds * selection.typical_round_runs(training_cases, settings)
+    return round_runs + gate_runs + protection.typical_runs(settings, settings.rounds)
 
 
 def _why_no_final_draft(chosen: selection.Selection) -> ImproveConclusion:
@@ -124,7 +126,8 @@ def _check_all_cases(
     """Check a confirmed draft with the regression gate, and check that it breaks no hard assertion."""
     look = outcome.look
     held_out = {name: outcome.test_pairs.get(name, ()) for name in look.split.held_out}
-    result, pairs = gate.run_gate(source, draft, look.split.training, held_out, settings)
+    others = [*look.split.training, *protection.cases_for_gate(source, draft, look, settings)]
+    result, pairs = gate.run_gate(source, draft, others, held_out, settings)
     broken = selection.newly_broken(pairs, look)
     if result.verdict is Verdict.FAIL:
         conclusion = ImproveConclusion.REGRESSION

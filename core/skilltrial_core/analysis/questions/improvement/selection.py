@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from attrs import define, evolve, field, frozen
 
+from skilltrial_core.analysis.questions.improvement import protection
 from skilltrial_core.analysis.questions.improvement.first_look import FirstLook, first_trials
 from skilltrial_core.analysis.questions.improvement.source import (
     CURRENT,
@@ -104,7 +105,9 @@ def choose_draft(source: ImproveSource, look: FirstLook, settings: SearchSetting
     # A winner that leads only in cases that it copies never becomes a parent, because it would hide the
     # failures from the author. It is the final draft only if no other draft has a larger lead.
     copier: Candidate | None = None
-    current = _Round(source, look, CURRENT, {name: look.trials[name] for name in look.split.training})
+    current = _Round(
+        source, look, settings, CURRENT, {name: look.trials[name] for name in look.split.training}
+    )
     enough = (1 - _ENOUGH_FIXED) * current.failure_rate
     over_budget = False
     for number in range(1, settings.rounds + 1):
@@ -169,6 +172,7 @@ class _Round:
 
     source: ImproveSource
     look: FirstLook
+    settings: SearchSettings
     parent: int
     parent_trials: Mapping[str, Sequence[TrialResult]]
 
@@ -209,10 +213,18 @@ class _Round:
         ahead = [candidate for candidate in active if candidate.is_clearly_ahead]
         for candidate in _best_first(ahead):
             if self._measure([candidate], list(self.parent_trials), self.trials):
-                if candidate.is_clearly_ahead:
+                if not candidate.is_clearly_ahead:
+                    candidate.fate = DraftFate.NO_GAIN
+                elif reason := self._protected_loss(candidate):
+                    candidate.fate, candidate.detail = DraftFate.REJECTED, reason
+                else:
                     return candidate
-                candidate.fate = DraftFate.NO_GAIN
         return None
+
+    def _protected_loss(self, candidate: Candidate) -> str:
+        """Return why a draft is rejected for its losses in protected cases, or "" if it has none."""
+        lost = protection.find_losses(self.source, candidate.draft.number, self.look, self.settings)
+        return " ".join(dict.fromkeys(self.settings.protected[name] for name in lost))
 
     def _measure(self, candidates: Sequence[Candidate], cases: Sequence[str], trials: int) -> list[Candidate]:
         """Run the drafts up to this many trials in the cases, and return those that stay in the round."""

@@ -7,7 +7,7 @@ rounds. A case is a name. It can stand for a task or for a trigger query.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from attrs import frozen
+from attrs import field, frozen
 
 from skilltrial_core.records.bundle import Trial
 from skilltrial_core.records.improvement import CopiedLine, DraftResult, FailureCount
@@ -18,11 +18,16 @@ CURRENT = 0
 
 @frozen(kw_only=True)
 class SearchSettings:
-    """The size of a search."""
+    """The size of a search, and its protected cases.
+
+    A draft must not do worse in a protected case, whatever it gains elsewhere. Such a case need not be among
+    those of `look`. `protected` maps its name to the sentence that rejects a draft which loses in it.
+    """
 
     rounds: int = 3  # the search ends sooner if few failures remain
     drafts: int = 3  # per round
     trials: int = FULL_TRIALS  # the planned pairs per case of the regression gate
+    protected: Mapping[str, str] = field(factory=dict, hash=False)
 
 
 @frozen
@@ -96,16 +101,19 @@ class ImproveSource(Protocol):
     ) -> Sequence[Draft]:
         """Have the author edit `parent` once for each number, and check the drafts.
 
-        `earlier` has the drafts of the earlier rounds. Their fates and tallies come from training cases only.
+        `earlier` has the drafts of the earlier rounds. No held-out case has affected their fates or tallies.
         """
 
     def compare(
         self, drafts: Sequence[int], baseline: int, cases: Sequence[str], trials: int
     ) -> Mapping[int, PairsByCase]:
-        """Return the pairs 1 to `trials` of each draft against the baseline, in these training cases.
+        """Return the pairs 1 to `trials` of each draft against the baseline, in cases that are not held out.
 
         Trial k of a version in a case is run once. Later calls reuse it, and so do the trials of `look`.
         """
+
+    def run_alone(self, draft: int, cases: Sequence[str], trials: int) -> Mapping[str, Sequence[TrialResult]]:
+        """Return the trials 1 to `trials` of a draft in these protected cases. `compare` reuses them."""
 
     def draw_fresh(self, draft: int, cases: Sequence[str], pairs: int) -> PairsByCase:
         """Run pairs of the final draft against the current version, with trials that no call has returned."""

@@ -1,0 +1,56 @@
+"""Converts the bundles of loading trials into the inputs of the search, for `--target description`."""
+
+from collections.abc import Mapping
+
+from skilltrial_core.analysis import usage
+from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult
+from skilltrial_core.records.bundle import Bundle, Comparison, Trial
+from skilltrial_core.records.improvement import ImproveQuery
+from skilltrial_core.records.verdicts import Outcome
+from skilltrial_core.rules.loading import did_load
+
+
+def trial_results(
+    bundle: Bundle, arm: str, queries: Mapping[str, ImproveQuery]
+) -> dict[str, list[TrialResult]]:
+    """Return whether the agent made the wrong choice in each planned trial of an arm, by query."""
+    results = {}
+    for case in usage.cases_to_decide(bundle):
+        trials = {trial.number: trial for trial in case.trials if trial.arm == arm}
+        numbers = range(1, bundle.trials + 1)
+        results[case.name] = [_trial_result(trials.get(number), queries[case.name]) for number in numbers]
+    return results
+
+
+def pair_results(
+    bundle: Bundle, comparison: Comparison, queries: Mapping[str, ImproveQuery]
+) -> dict[str, list[PairResult]]:
+    """Return one comparison's planned pairs, by query. Its subject arm is the draft."""
+    drafts = trial_results(bundle, comparison.subject, queries)
+    baselines = trial_results(bundle, comparison.baseline, queries)
+    return {
+        name: [
+            make_pair(*trials, queries[name]) for trials in zip(drafts[name], baselines[name], strict=True)
+        ]
+        for name in drafts
+    }
+
+
+def make_pair(draft: TrialResult, baseline: TrialResult, query: ImproveQuery) -> PairResult:
+    """Return the pair of two trials. A version wins if the agent made the right choice only with it.
+
+    The gate treats another skill's query like a hard assertion, so one lost pair is enough for a fresh test.
+    """
+    if draft.failed is None or baseline.failed is None:
+        outcome = Outcome.ERROR
+    elif draft.failed == baseline.failed:
+        outcome = Outcome.TIE
+    else:
+        outcome = Outcome.LOSS if draft.failed else Outcome.WIN
+    return PairResult(outcome, draft, baseline, assertion=outcome if query.other_skill else None)
+
+
+def _trial_result(trial: Trial | None, query: ImproveQuery) -> TrialResult:
+    """Return a trial's result. It has no token count, because the trial stops once the skill has loaded."""
+    loaded = did_load(trial)
+    return TrialResult(None) if loaded is None else TrialResult(loaded != query.should_load, record=trial)
