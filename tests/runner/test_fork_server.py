@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from support.repos import Repo
-from support.trials import hello_repo
+from support.repos import REUSING, Repo
+from support.trials import hello_repo, trials_of
 
 
 def outcome(done):
@@ -35,3 +35,23 @@ def test_a_command_that_takes_too_long_is_killed(tmp_path):
         with pytest.raises(subprocess.TimeoutExpired):
             repo.cli("run", "--agent-command", "true", env=env, timeout=0.5)
     assert repo.cli("--version").returncode == 0
+
+
+def test_the_sandbox_that_only_tests_have_is_not_offered_to_a_later_command(tmp_path):
+    repo = hello_repo(tmp_path)
+    for _ in range(3):
+        done = repo.cli("run", "--agent-command", "true", "--sandbox", REUSING, "--dry-run")
+        assert done.returncode == 0, done.stderr
+    wrong = ("run", "--sandbox", "no-such-sandbox")
+    assert [outcome(repo.cli(*wrong)) for _ in range(2)] == [outcome(repo.cli_in_new_interpreter(*wrong))] * 2
+
+
+def test_an_agent_has_the_same_variables_and_open_files_under_a_forked_supervisor(tmp_path):
+    repo = hello_repo(tmp_path)
+    agent = "env | cut -d= -f1 | sort; ls /dev/fd; umask; echo $PATH"
+    answers = []
+    for cli in (repo.cli_in_new_interpreter, repo.cli):
+        cli("run", "--agent-command", agent, "--sandbox", "worktree", "--trials", 1)
+        answers.append([trial["run"]["answer"] for trial in trials_of(repo.report("hello.bundle.json"))])
+    assert "SKILL_DIR" in "".join(answers[0])
+    assert answers[0] == answers[1]

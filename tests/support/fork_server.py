@@ -4,24 +4,31 @@ Imports take most of the time of a short command. Each command still has a proce
 environment, working folder, streams and exit status. A server imports what earlier commands imported, so a
 single test pays for nothing that it does not use.
 
-`ForkServers` is the client. The server is this file, run as a script. multiprocessing's fork server does not
-fit, because its children skip `atexit` functions and its list of modules is fixed when it starts.
+`ForkServers` is the client. The server is this module, run as a program.
 """
 
 import atexit
 import gc
 import importlib
 import itertools
-import json
 import os
 import runpy
-import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
+
+from support import forks
+
+# Python runs this folder's `sitecustomize.py` at start-up if the folder is on PYTHONPATH. So does a fork.
+SITE_FOLDER = str(Path(__file__).parent / "site")
+
+_PROGRAM = """
+import sys; sys.path.append(sys.argv[1])
+from support.fork_server import main
+sys.path.pop(); main(int(sys.argv[2]))
+"""
 
 # These packages read environment variables or start threads when they are imported. A server never imports
 # them, and learns nothing from a command that did, because that command's other modules may import them.
@@ -31,7 +38,10 @@ _NEVER_PRELOADED = {"botocore", "google", "huggingface_hub", "kubernetes", "nump
 def startup_variables(env):
     """Return the variables that Python or a preloaded module reads only once, when it starts."""
     prefixes = ("PYTHON", "LANG", "LC_", "TZ", "TMPDIR", "ANTHROPIC_LOG", "OPENAI_LOG")
-    return {name: value for name, value in env.items() if name.startswith(prefixes)}
+    variables = {name: value for name, value in env.items() if name.startswith(prefixes)}
+    if variables.get("PYTHONPATH") == SITE_FOLDER:
+        del variables["PYTHONPATH"]
+    return variables
 
 
 class ForkServers:
@@ -42,59 +52,57 @@ class ForkServers:
     """
 
     def __init__(self, env):
+        self.startup_variables = startup_variables(env)
         self._env = env
         self._turns = itertools.cycle(range(2))
         self._connections = {}
-        self._modules = {}  # The keys are the names of the modules to preload, in order.
+        self._new_modules = ([], [])  # For each server, the modules that it should import on its next turn.
         self._lock = threading.Lock()
 
     def run(self, args, *, cwd, env, timeout):
         """Run skilltrial with these arguments. Return its exit status, standard output and standard error."""
-        own_end, server_end = socket.socketpair()
         stdout, stderr = os.pipe(), os.pipe()
-        with own_end, own_end.makefile() as replies, tempfile.TemporaryFile("w+") as imported:
-            with server_end, self._lock:
-                descriptors = [server_end.fileno(), stdout[1], stderr[1], imported.fileno()]
-                socket.send_fds(self._next_connection(), [b"."], descriptors)
-                request = {"args": args, "cwd": str(cwd), "env": env, "modules": list(self._modules)}
+        with tempfile.TemporaryFile("w+") as imported:
+            request = {"args": args, "cwd": str(cwd), "env": env}
+            process = self._fork(request, [stdout[1], stderr[1], imported.fileno()])
             os.close(stdout[1])
             os.close(stderr[1])
-            own_end.sendall(f"{json.dumps(request)}\n".encode())
             outputs = [_Output(stdout[0]), _Output(stderr[0])]
-            pid = int(replies.readline())
-            own_end.settimeout(timeout)
             try:
-                status = int(replies.readline())
-            except BaseException as error:
-                os.kill(pid, signal.SIGKILL)
-                if isinstance(error, TimeoutError):
-                    raise subprocess.TimeoutExpired(args, timeout) from None
+                status = process.wait(timeout)
+            except BaseException:
+                process.kill()
+                process.wait()
                 raise
             for output in outputs:
                 output.join(timeout)
                 if output.is_alive():  # The command left a process that still has the stream open.
                     raise subprocess.TimeoutExpired(args, timeout)
             imported.seek(0)
-            with self._lock:
-                self._modules |= dict.fromkeys(imported.read().split())
+            names = imported.read().split()
+        with self._lock:
+            for modules in self._new_modules:
+                modules.extend(names)
         return status, *(output.text() for output in outputs)
 
-    def _next_connection(self):
-        turn = next(self._turns)
-        if turn not in self._connections:
-            self._connections[turn], server_end = socket.socketpair()
-            with server_end:
-                # Python sets up its streams for the kind of file that it starts with, so stdout is a pipe.
-                server = subprocess.Popen(
-                    [sys.executable, "-P", __file__, str(server_end.fileno())],
-                    env=self._env,
-                    pass_fds=[server_end.fileno()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.PIPE,
-                )
-            atexit.register(server.communicate)
-            atexit.register(self._connections[turn].close)  # This runs first, and makes the server exit.
-        return self._connections[turn]
+    def _fork(self, request, descriptors):
+        """Send a request to the server whose turn it is, and return the new process."""
+        with self._lock:
+            turn = next(self._turns)
+            if turn not in self._connections:
+                self._connections[turn] = self._start_server()
+            modules = self._new_modules[turn]
+            process = forks.Fork(self._connections[turn], request | {"modules": modules}, descriptors)
+            modules.clear()
+            return process
+
+    def _start_server(self):
+        argv = [sys.executable, "-P", "-c", _PROGRAM, Path(__file__).parent.parent]
+        # Python sets up its streams for the kind of file that it starts with, so stdout is a pipe.
+        server, connection = forks.start_server(argv, env=self._env, stdout=subprocess.PIPE)
+        atexit.register(server.communicate)
+        atexit.register(connection.close)  # This runs first, and makes the server exit.
+        return connection
 
 
 class _Output(threading.Thread):
@@ -114,67 +122,93 @@ class _Output(threading.Thread):
         return self._data.decode().replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _serve(connection):
-    """Start a process for each request. Return only in such a process, once it is ready for its command."""
-    while descriptors := socket.recv_fds(connection, 1, 4)[1]:
-        client, stdout, stderr, imported = descriptors
-        with os.fdopen(client, closefd=False) as lines:
-            request = json.loads(lines.readline())
-        for name in request["modules"]:
-            importlib.import_module(name)
-        gc.freeze()  # Otherwise the garbage collector of each fork would touch, and so copy, every page.
-        if _fork_and_report(client, also_close=[connection.fileno(), stdout, stderr]):
-            connection.close()
-            _prepare_command(request, stdout, stderr, imported)
-            return
-        for descriptor in descriptors:
-            os.close(descriptor)
-    os._exit(0)
+def main(descriptor):
+    """Serve the requests that arrive on this descriptor, and run each command in a fork."""
+    from support import supervisor_server
 
-
-def _fork_and_report(client, also_close):
-    """Fork, and return whether this is the new process. Send the client its id, and later its exit status.
-
-    A process in between waits for the exit status, so that the server can take the next request.
-    """
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The system then removes the waiting process when it ends.
-    if os.fork():
-        return False
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if not (pid := os.fork()):
-        os.close(client)
-        return True
+    gc.disable()  # Imports make little garbage, and looking for it takes a third of their time.
+    supervisor_server.install()
+    request, (stdout, stderr, imported) = forks.serve(descriptor, _preload)
+    gc.enable()
+    preloaded = set(sys.modules)
+    os.set_inheritable(imported, False)
+    _prepare_command(request, stdout, stderr)
     try:
-        for descriptor in also_close:
-            os.close(descriptor)
-        os.write(client, b"%d\n" % pid)
-        os.write(client, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-    finally:
-        os._exit(0)
+        runpy.run_module("skilltrial", run_name="__main__", alter_sys=True)
+    except SystemExit as stop:
+        _report_imports(imported, preloaded)
+        _exit(stop.code)
 
 
-def _prepare_command(request, stdout, stderr, imported):
+def _preload(request):
+    """Import the request's modules, and prepare what each command would otherwise prepare on first use."""
+    names = [name for name in request["modules"] if name not in sys.modules]
+    for name in names:
+        importlib.import_module(name)
+    if any(name.startswith("skilltrial") for name in names):
+        _make_json_converters()
+    if "jinja2" in names:
+        _load_templates()
+
+
+def _make_json_converters():
+    """Make cattrs generate the functions that read and write each stored document that is imported."""
+    import attrs
+
+    from skilltrial_core.records import codec
+
+    modules = [module for name, module in sys.modules.items() if name.startswith("skilltrial")]
+    classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
+    documents = [cls for cls in classes if attrs.has(cls) and _is_document(attrs.fields_dict(cls))]
+    # cattrs empties its cache whenever it meets a new type of container, so only the second pass fills it.
+    for document in documents * 2:
+        codec._converter.get_structure_hook(document)
+        codec._converter.get_unstructure_hook(document)
+
+
+def _is_document(fields):
+    return "format" in fields and isinstance(fields["format"].default, int)
+
+
+def _load_templates():
+    """Load every HTML template into Jinja's cache in memory."""
+    from skilltrial.reports import folder
+    from skilltrial_core.render import templating
+
+    folder._enable_template_cache()
+    environment = templating._environment()
+    for name in environment.list_templates():
+        environment.get_template(name)
+    environment.bytecode_cache = None
+
+
+def _prepare_command(request, stdout, stderr):
     """Give this process the streams, folder, environment and arguments of the request."""
     for descriptor, stream in ((stdout, sys.stdout), (stderr, sys.stderr)):
         os.dup2(descriptor, stream.fileno())
         os.close(descriptor)
-    os.set_inheritable(imported, False)
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
+    if os.environ.get("PYTHONPATH") == SITE_FOLDER:
+        runpy.run_path(f"{SITE_FOLDER}/sitecustomize.py")
     sys.path.insert(0, str(Path.cwd()))
     sys.argv[1:] = request["args"]
-    atexit.register(_report_imports, imported)
 
 
-def _report_imports(descriptor):
-    """Write the names of the modules that this process imported, if a server may preload them."""
+def _report_imports(descriptor, preloaded):
+    """Write the names of the modules that this command imported, if a server may preload them."""
     modules = sys.modules.copy()
     if _NEVER_PRELOADED.isdisjoint(modules):
-        specs = ((name, getattr(module, "__spec__", None)) for name, module in modules.items())
-        os.write(descriptor, " ".join(name for name, spec in specs if spec and spec.name == name).encode())
+        specs = {name: getattr(modules[name], "__spec__", None) for name in modules if name not in preloaded}
+        names = [name for name, spec in specs.items() if spec and spec.name == name]
+        os.write(descriptor, " ".join(names).encode())
 
 
-if __name__ == "__main__":
-    _serve(socket.socket(fileno=int(sys.argv[1])))
-    runpy.run_module("skilltrial", run_name="__main__", alter_sys=True)
+def _exit(status):
+    """Exit as Python does, but without unloading the modules, which takes longer than many commands."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

@@ -7,13 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support.fork_server import ForkServers, startup_variables
+from support.fork_server import SITE_FOLDER, ForkServers, startup_variables
 
 GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
 
 # A sandbox that only tests have: a worktree whose trials a later run reuses.
 REUSING = "reusing-worktree"
-ADDS_REUSING = {"PYTHONPATH": str(Path(__file__).parent / "site")}
+ADDS_REUSING = {"PYTHONPATH": SITE_FOLDER}
 
 # The clouds' libraries would read the machine's own credentials, and ask its metadata server.
 NO_CLOUD = {
@@ -52,9 +52,7 @@ def _command_environment(args, env):
 
 @functools.cache
 def _fork_servers():
-    """Return the fork servers, each with the start-up variables of the commands that it can run."""
-    environments = (environment(), environment(**ADDS_REUSING))
-    return [(startup_variables(env), ForkServers(env)) for env in environments]
+    return ForkServers(environment())
 
 
 class Repo:
@@ -94,11 +92,11 @@ class Repo:
     def cli(self, *args, env=None, timeout=600):
         """Run skilltrial to its end. Use a fork server, unless `env` changes how Python starts."""
         variables = {name: os.fspath(value) for name, value in _command_environment(args, env).items()}
-        for startup, servers in _fork_servers():
-            if startup == startup_variables(variables):
-                result = servers.run(list(map(str, args)), cwd=self.root, env=variables, timeout=timeout)
-                return subprocess.CompletedProcess(args, *result)
-        return self.cli_in_new_interpreter(*args, env=env, timeout=timeout)
+        servers = _fork_servers()
+        if startup_variables(variables) != servers.startup_variables:
+            return self.cli_in_new_interpreter(*args, env=env, timeout=timeout)
+        result = servers.run(list(map(str, args)), cwd=self.root, env=variables, timeout=timeout)
+        return subprocess.CompletedProcess(args, *result)
 
     def cli_in_new_interpreter(self, *args, env=None, timeout=600):
         """Run skilltrial to its end, with no module imported beforehand."""

@@ -33,6 +33,7 @@ from skilltrial.tree import digest_of
 from skilltrial_core.analysis.notices import describe_no_isolation
 
 _INHERITED_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME")
+_PYTHON_OPTIONS = ("-IS", "-Xutf8", "-Wignore")
 _START_SUPERVISOR = "import sys; sys.path.append(sys.argv[1]); from supervisor.main import main; main()"
 # Each sandbox gets a new, empty repository. The user's repository would show the agent the skill, the cases
 # and later commits.
@@ -153,19 +154,11 @@ class _LocalSupervisor:
     """A supervisor that runs as a child process. It is the `Transport` to that supervisor."""
 
     def __init__(self, temporary_folder: Path) -> None:
-        argv = [sys.executable, "-IS", "-Xutf8", "-Wignore", "-c", _START_SUPERVISOR]
         variables = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+        variables["TMPDIR"] = str(temporary_folder)
         self._socket, child_socket = socket.socketpair()
         with child_socket:
-            self._process = subprocess.Popen(
-                [*argv, str(Path(__file__).parent)],
-                stdin=child_socket.fileno(),
-                stdout=child_socket.fileno(),
-                stderr=subprocess.DEVNULL,
-                env={**variables, "TMPDIR": str(temporary_folder)},
-                cwd="/",
-                start_new_session=True,
-            )
+            self._process = _start_supervisor(child_socket.fileno(), variables)
 
     def send(self, data: bytes) -> None:
         self._socket.sendall(data)
@@ -189,6 +182,19 @@ class _LocalSupervisor:
             self._process.kill()
             self._process.wait()
         self._socket.close()
+
+
+def _start_supervisor(stream: int, variables: dict[str, str]) -> subprocess.Popen[bytes]:
+    """Start a supervisor in its own session, with the file descriptor `stream` as its stdin and stdout."""
+    return subprocess.Popen(
+        [sys.executable, *_PYTHON_OPTIONS, "-c", _START_SUPERVISOR, str(Path(__file__).parent)],
+        stdin=stream,
+        stdout=stream,
+        stderr=subprocess.DEVNULL,
+        env=variables,
+        cwd="/",
+        start_new_session=True,
+    )
 
 
 def _make_worktree(sandbox: Sandbox, root: Path, checkout: Path | None) -> None:

@@ -1,0 +1,113 @@
+"""Starts processes as forks of a server, so that none of them has to start Python and import modules.
+
+multiprocessing's fork server does not fit, because its children skip `atexit` functions and its list of
+modules is fixed when it starts. This module imports little, because a fork of a small process is faster.
+"""
+
+import contextlib
+import gc
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+
+_MAX_DESCRIPTORS = 8
+
+
+def start_server(argv, **options):
+    """Start a program that calls `serve`, and return the process and the connection to it.
+
+    The program's last argument is the descriptor of its end. It exits when the connection is closed.
+    """
+    connection, server_end = socket.socketpair()
+    with server_end:
+        descriptor = server_end.fileno()
+        process = subprocess.Popen(
+            [*argv, str(descriptor)], pass_fds=[descriptor], stdin=subprocess.DEVNULL, **options
+        )
+    return process, connection
+
+
+class Fork:
+    """A process that a server started for this request. Its methods are those of `subprocess.Popen`."""
+
+    def __init__(self, connection, request, descriptors):
+        self.returncode = None
+        self._replies, server_end = socket.socketpair()
+        # The request is in a file, so that it arrives whole even if the sender is killed.
+        with server_end, tempfile.TemporaryFile(buffering=0) as file:
+            file.write(json.dumps(request).encode())
+            file.seek(0)
+            socket.send_fds(connection, [b"."], [server_end.fileno(), file.fileno(), *descriptors])
+        self.pid = self._read_number()
+
+    def wait(self, timeout=None):
+        """Wait until the process has ended, and return its exit status."""
+        if self.returncode is None:
+            self._replies.settimeout(timeout)
+            try:
+                self.returncode = self._read_number()
+            except TimeoutError:
+                raise subprocess.TimeoutExpired(f"process {self.pid}", timeout) from None
+            self._replies.close()
+        return self.returncode
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGKILL)
+
+    def _read_number(self):
+        if not (data := self._replies.recv(8)):
+            raise EOFError("the fork server has ended")
+        return int(data)
+
+
+def serve(descriptor, before_fork=lambda request: None):
+    """Fork for each request. Return only in a fork, with the request and its file descriptors."""
+    clients = {}  # The socket on which each running fork's exit status is awaited, by process id.
+    signal.signal(signal.SIGCHLD, lambda *_: _report_exits(clients))
+    with socket.socket(fileno=descriptor) as connection:
+        while received := socket.recv_fds(connection, 1, _MAX_DESCRIPTORS)[1]:
+            client, request_file, *descriptors = received
+            with os.fdopen(request_file, "rb") as file:
+                request = json.load(file)
+            before_fork(request)
+            gc.freeze()  # Otherwise the garbage collector of each fork would touch, and so copy, every page.
+            if _fork(client, clients):
+                return request, descriptors
+            for unused in descriptors:
+                os.close(unused)
+    os._exit(0)
+
+
+def _fork(client, clients):
+    """Fork, send the client the new process's id, and return whether this is the new process."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # The fork may end before it is in `clients`.
+    pid = os.fork()
+    clients[pid] = client
+    if pid:
+        _send_number(client, pid)
+    else:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for unused in clients.values():
+            os.close(unused)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+    return not pid
+
+
+def _report_exits(clients):
+    """Send the exit status of each fork that has ended to its client."""
+    for pid in list(clients):
+        with contextlib.suppress(ChildProcessError):  # Another SIGCHLD may interrupt this loop, and be first.
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                client = clients.pop(pid)
+                _send_number(client, os.waitstatus_to_exitcode(status))
+                os.close(client)
+
+
+def _send_number(client, number):
+    with contextlib.suppress(OSError):  # The client may have been killed.
+        os.write(client, b"%8d" % number)
