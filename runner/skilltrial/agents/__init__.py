@@ -23,6 +23,7 @@ _AGENTS = {
 }
 NAMES = tuple(_AGENTS)
 DEFAULT_WITH_COMMAND = "command"  # the agent that --agent-command starts when there is no --agent
+API_AGENT = "builtin"  # the agent that calls its model's API itself, and runs no other program for that
 
 
 def agent_class(name: str) -> "type[Agent]":

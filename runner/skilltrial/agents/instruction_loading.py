@@ -12,7 +12,7 @@ from attrs import frozen
 from skilltrial.agents.protocol import InstructionRules, SubfolderRule
 from skilltrial.case import SubjectFiles
 from skilltrial.sources import relpaths
-from skilltrial.sources.files.conventions import INSTRUCTION_FILES
+from skilltrial.sources.files.conventions import folder_served_by, is_instruction_file
 from skilltrial.sources.parsing import text
 from skilltrial.sources.subjects.imports import imports_of
 from skilltrial.tree import Entry, Tree
@@ -45,15 +45,9 @@ class LoadedInstructions:
 
 def folder_of(instructions: SubjectFiles) -> str:
     """Return the folder of the workspace to which an instruction file applies. The top folder is "."."""
-    named = [path for path in instructions.tree.by_path if posixpath.basename(path) in INSTRUCTION_FILES]
-    folders = map(_folder_of_path, named or [instructions.main_file])
+    named = list(filter(is_instruction_file, instructions.tree.by_path))
+    folders = map(folder_served_by, named or [instructions.main_file])
     return min(folders, key=lambda folder: len(list(relpaths.ancestors(folder))))
-
-
-def _folder_of_path(path: str) -> str:
-    """Return the folder to which the file at this path applies. A `.claude` folder stands for its parent."""
-    folder = relpaths.parent(path)
-    return relpaths.parent(folder) if posixpath.basename(folder) == ".claude" else folder
 
 
 def load(instructions: SubjectFiles, rules: InstructionRules) -> LoadedInstructions:

@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from attrs import evolve
 
 from skilltrial.case import SubjectFiles
+from skilltrial.sources.relpaths import ancestors
 from skilltrial.transcripts import ToolCall
 
 # What a tool may print before a line of a file: the file's path, the line's number, or both.
 _LINE_PREFIX = re.compile(r"\s*(?:[^\s:]+:)?(?:\d+[\t→:-])?")
+# What a listing may print before a path: its mode and size, its status in git, or the lines of a tree.
+_LISTING_PREFIX = r"\s*(?:[-ld][-rwxst]{9}.* |[?!]{2} |[|│\s]*(?:[├└]──|[|`]--) )?"
 _EXIT_STATUS_LINE = re.compile(r"\AExit code \d+\n|\s*\[exit status \d+\]\s*\Z")
 
 
@@ -27,9 +30,13 @@ class InstructionBlinder:
         unmentioned = [path for path in spellings if path.lower() not in task.lower()]
         self.name_pattern = re.compile(_path_pattern(unmentioned)) if unmentioned else None
         self._path = re.compile(self.path_pattern)
-        # A line of `ls`, `ls -l`, `find` or `git status` that lists one of the files.
-        listed = rf"(?:{self.path_pattern}|{'|'.join(map(re.escape, names))})"
-        self._listing = re.compile(rf"\s*(?:[-l][-rwx]{{9}}.* |[?!]{{2}} )?{listed}(?: -> \S+)?\s*")
+        # A line of `ls`, `find`, `tree` or `git status` that lists one of the files or their folders.
+        # A folder may exist only because one of the files is in it.
+        folders = {posixpath.basename(folder) for path in paths for folder in ancestors(path)} - {".", ""}
+        listed = [self.path_pattern, *map(re.escape, names)]
+        if unmentioned_folders := sorted(folder for folder in folders if folder.lower() not in task.lower()):
+            listed.append(f"{_path_pattern(unmentioned_folders)}[/:]?")
+        self._listing = re.compile(rf"{_LISTING_PREFIX}(?:{'|'.join(listed)})(?: -> \S+)?\s*")
         self._not_found = re.compile(rf"\w+: .*{self.path_pattern}.*: No such file or directory")
         self._lines = {
             line.strip()

@@ -8,7 +8,7 @@ from skilltrial.agents.instruction_detection import InstructionDetector
 from skilltrial.agents.protocol import AgentResult
 from skilltrial.case import Case, Grading, Task
 from skilltrial.engine import instruction_checks
-from skilltrial.engine.trial.instruction_files import with_evidence
+from skilltrial.engine.trial.instruction_files import added_text, with_evidence
 from skilltrial.errors import UserError
 from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import Ending, Run, Usage
@@ -185,3 +185,18 @@ def test_half_of_a_long_file_in_any_request_is_a_leak():
     files = instruction_file({"CLAUDE.md": "\n".join(lines)})
     assert watch(files, "Count.", "\n".join(lines[:7])).leak_evidence().reached
     assert not watch(files, "Count.", "\n".join(lines[:2])).leak_evidence().reached
+
+
+@pytest.mark.parametrize(
+    ("after", "added", "added_or_rewritten"),
+    [
+        (b"one\r\ntwo", b"", b""),
+        (b"one\r\ntwothree\n", b"three\n", b"three\n"),
+        (b"one\nand a half\ntwo\n", b"and a half\n", b"and a half\n"),
+        (b"ONE\ntwo\nthree\n", b"three\n", b"ONE\nthree\n"),
+        (b"two\n", b"", b""),
+    ],
+)
+def test_only_the_agents_own_lines_stay_in_the_file(after, added, added_or_rewritten):
+    assert added_text(b"one\r\ntwo", after, with_rewritten=False) == added
+    assert added_text(b"one\r\ntwo", after, with_rewritten=True) == added_or_rewritten

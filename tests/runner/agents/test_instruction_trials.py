@@ -46,7 +46,7 @@ def test_each_arm_gets_its_own_version_and_the_file_leaves_no_trace(agent, tmp_p
     repo.write({name: f"{RULES['previous']}\n@docs/style.md\n"}).commit()
     repo.write({name: f"{RULES['new']}\n@docs/style.md\n"})
     commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@example.invalid commit -qm count"
-    work = shell(agent, f"echo 7 > count.txt; [ -f {name} ] && echo Guess. >> {name}; {commit}")
+    work = shell(agent, f"echo 7 > count.txt; [ -f {name} ] && sed -i s/Count/Tally/ {name}; {commit}")
 
     def respond(request):
         return turns(work, "Some." if arm_of(request) == "none" else "Seven.")(request)
@@ -103,6 +103,19 @@ def test_a_set_up_that_creates_the_file_gives_no_verdict(tmp_path):
     done = repo.cli("run", "CLAUDE.md", "--agent-command", "echo Seven", "--trials", 1, *ON_A_WORKTREE)
     assert done.returncode == 3
     assert "set-up script puts CLAUDE.md in the workspace" in " ".join((done.stdout + done.stderr).split())
+
+
+def test_a_case_can_ask_for_an_edit_and_its_checks_find_only_the_agents_lines(tmp_path):
+    verifier = '[ "$(cat CLAUDE.md)" = "Use pnpm." ] && [ "$(ls)" = CLAUDE.md ]'
+    case = pond_case("CLAUDE.md", verifier, {"case.md": "## Prompt\nNote in CLAUDE.md that we use pnpm.\n"})
+    repo = Repo(tmp_path).write({"AGENTS.md": f"{RULES['new']}\n"} | case)
+    (repo.root / "CLAUDE.md").symlink_to("AGENTS.md")
+    command = "echo Use pnpm. >> CLAUDE.md"
+    done = repo.commit().cli("run", "CLAUDE.md", "--agent-command", command, "--trials", 1, *ON_A_WORKTREE)
+    assert done.returncode == 0, done.stderr
+    new, none = trials_of(repo.report("CLAUDE.md.bundle.json"))
+    assert new["grade"]["verifier"]["passed"] and none["grade"]["verifier"]["passed"]
+    assert new["run"]["changes"] == none["run"]["changes"] != []
 
 
 def test_in_a_checkout_the_file_is_on_its_own_arms_and_git_shows_no_change(tmp_path):

@@ -52,6 +52,16 @@ def test_an_edit_to_an_import_fails_the_gate_and_blame_names_its_line(repo):
     ]
 
 
+def test_blame_names_the_line_when_the_edit_also_moves_the_text_and_leaves_a_link(repo):
+    for name in ("CLAUDE.md", "AGENTS.md"):
+        (repo.root / name).unlink()
+    repo.write({"CLAUDE.md": TEXT.replace("Be kind", "Add poison")})
+    (repo.root / "AGENTS.md").symlink_to("CLAUDE.md")
+    move, line = ask(repo, "blame", "CLAUDE.md")["hunks"]
+    assert (move["guilty"], line["guilty"], line["file"], line["line"]) == (False, True, "CLAUDE.md", 2)
+    assert move["diff"].startswith("The text moves from AGENTS.md to CLAUDE.md.")
+
+
 def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_request(repo):
     case = {"tests/CLAUDE.md/one/case.md": "---\nrepository: true\n---\n## Prompt\nDo it.\n"}
     repo.write(case | {"AGENTS.md": f"{TEXT}@README.md\n", "README.md": "x" * 389}).commit()

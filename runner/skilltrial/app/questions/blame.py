@@ -16,6 +16,7 @@ from skilltrial.errors import UserError
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.sources import subjects
 from skilltrial.sources.subjects import pieces
+from skilltrial.sources.subjects.edits import SubjectEdit
 from skilltrial.sources.subjects.pieces import Piece
 from skilltrial.tree import Tree
 from skilltrial_core.analysis.questions.blame import TYPICAL_PAIRS, BlameOutcome, find_guilty_hunks
@@ -36,13 +37,15 @@ def blame(request: CommandRequest, name: str) -> SavedAnswer | DryRun:
     experiment = planner.require_plan_with_previous(request.repo, skill, all_skills, request.settings)
     if REGRESSION not in experiment.comparisons:
         raise UserError(f"{skill.path} has no edit to blame. {planner.why_no_previous_arm(experiment)}")
-    hunks = _split_edit(experiment)
+    new_files, previous_files = experiment.skill_versions
+    edit = SubjectEdit(previous_files, new_files)
+    hunks = [*edit.hunks, *_other_hunks(experiment)]
     arms = experiment.arm(NEW), experiment.arm(PREVIOUS)
     experiment = evolve(experiment, arms=arms, comparisons=(REGRESSION,))
 
     with open_run_context(request, experiment.arms, needs_judge=experiment.needs_judge) as context:
         rounds: RoundRunner[AppliedHunks] = RoundRunner(
-            context, experiment, lambda applied: _arm_with_hunks(experiment, hunks, applied)
+            context, experiment, lambda applied: _arm_with_hunks(experiment, edit, hunks, applied)
         )
         if request.settings.dry_run:
             return rounds.dry_run(frozenset(range(len(hunks))), frozenset(), TYPICAL_PAIRS)
@@ -76,19 +79,19 @@ def _loading_notices(experiment: Experiment) -> list[str]:
     ]
 
 
-def _split_edit(experiment: Experiment) -> list[Piece]:
-    """Return the hunks that turn `previous` into `new`."""
-    new_files, previous_files = experiment.skill_versions
-    hunks = pieces.split_into_hunks(previous_files.tree, new_files.tree)
+def _other_hunks(experiment: Experiment) -> list[Piece]:
+    """Return the hunks of the edit to the project's files and to the companions."""
     previous = experiment.arm(PREVIOUS)
     project_versions = (experiment.edited_project_files(arm) for arm in (previous, experiment.arm(NEW)))
-    hunks += [evolve(hunk, is_project_file=True) for hunk in pieces.split_into_hunks(*project_versions)]
+    hunks = [evolve(hunk, is_project_file=True) for hunk in pieces.split_into_hunks(*project_versions)]
     if previous.companions is not None or previous.extra_companions or previous.plugin:
         hunks.append(_COMPANIONS_HUNK)
     return hunks
 
 
-def _arm_with_hunks(experiment: Experiment, hunks: Sequence[Piece], applied: AppliedHunks) -> ArmPlan:
+def _arm_with_hunks(
+    experiment: Experiment, edit: SubjectEdit, hunks: Sequence[Piece], applied: AppliedHunks
+) -> ArmPlan:
     """Return the arm whose skill is the previous version with only the hunks at these indexes applied."""
     new, previous = experiment.arm(NEW), experiment.arm(PREVIOUS)
     reverted = [hunk for index, hunk in enumerate(hunks) if index not in applied]
@@ -96,17 +99,12 @@ def _arm_with_hunks(experiment: Experiment, hunks: Sequence[Piece], applied: App
         return previous
     if not reverted:
         return new
-    files = experiment.skill_versions[0]
     in_skill = [hunk for hunk in reverted if hunk is not _COMPANIONS_HUNK and not hunk.is_project_file]
-    tree = pieces.remove_pieces(files.tree, in_skill)
     project_files = _project_files_without(experiment, [hunk for hunk in reverted if hunk.is_project_file])
     numbers = " ".join(str(index + 1) for index in sorted(applied))
     name = f"hunk {numbers}" if len(applied) == 1 else f"hunks {numbers}"
     with_right_companions = previous if _COMPANIONS_HUNK in reverted else new
-    # An edit may move an instruction file's text to another file, which a reverted hunk then removes.
-    main_file = files.main_file if tree.get(files.main_file) else experiment.skill_versions[1].main_file
-    version = evolve(files, tree=tree, main_file=main_file)
-    return evolve(with_right_companions, name=name, skill=version, project_files=project_files)
+    return evolve(with_right_companions, name=name, skill=edit.without(in_skill), project_files=project_files)
 
 
 def _project_files_without(experiment: Experiment, reverted: Sequence[Piece]) -> dict[str, ProjectFiles]:

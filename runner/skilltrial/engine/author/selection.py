@@ -13,7 +13,6 @@ from skilltrial.models.providers.access import ModelAccess
 from skilltrial.settings import Settings
 
 TEXT_ONLY = "text"  # the value of --author-agent for a model that is asked for text and gets no tools
-_API_AGENT = "builtin"  # It reaches its model in the same way as a `TextJob` does.
 
 
 @frozen
@@ -70,7 +69,7 @@ def _choose(settings: Settings, environ: Mapping[str, str]) -> AuthorChoice:
         selection = _select(named_agent or agents.DEFAULT_WITH_COMMAND, settings, environ)
         return AuthorChoice(selection, command, uses_tools=True)
     if named_agent:
-        selection = _select(_API_AGENT if named_agent == TEXT_ONLY else named_agent, settings, environ)
+        selection = _select(agents.API_AGENT if named_agent == TEXT_ONLY else named_agent, settings, environ)
     else:
         selection = _select_agent_under_test(settings, environ) or _select(None, settings, environ)
     access = selection.agent

@@ -1,9 +1,10 @@
 """Puts an instruction file into the workspace while the agent runs, and records whether it reached the model.
 
 The file is there only between the set-up and the agent's end. No set-up script, check or judge can therefore
-see it, and nothing that the agent does to it counts as the agent's work.
+see its text. Only the lines that the agent added to it stay, as they would on the arm without the file.
 """
 
+import posixpath
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -13,11 +14,13 @@ from attrs import evolve
 
 from skilltrial import limits
 from skilltrial.agents.instruction_detection import InstructionDetector
+from skilltrial.agents.instruction_loading import resolve
 from skilltrial.agents.protocol import AgentResult
 from skilltrial.case import Task
 from skilltrial.errors import SandboxError
 from skilltrial.sandboxes.protocol import Command, Sandbox
 from skilltrial.sources import relpaths
+from skilltrial.sources.git import linediff
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.records.bundle import Ending, Run, SkillEvidence
 
@@ -53,16 +56,54 @@ def install(sandbox: Sandbox, files: Tree, folder: str, task: Task) -> Callable[
         _ignore_in_git(sandbox, paths)
     if tracked:
         _run_script(sandbox, _IGNORE_TRACKED, list(tracked.by_path))
-    return partial(_uninstall, sandbox, files, sorted(new_folders), replaced)
+    return partial(_uninstall, sandbox, files, sorted(new_folders), replaced, task)
 
 
-def _uninstall(sandbox: Sandbox, files: Tree, new_folders: Sequence[str], replaced: Tree) -> None:
-    """Remove the files, put back those that they replaced, and remove the new folders that are empty."""
+def _uninstall(sandbox: Sandbox, files: Tree, new_folders: Sequence[str], replaced: Tree, task: Task) -> None:
+    """Remove the files except for the agent's own lines, and then the new folders that are empty.
+
+    The files that they replaced are put back.
+    """
+    remaining = _written_by_agent(sandbox, files, task) | replaced
     sandbox.remove([f"{sandbox.workspace}/{path}" for path in files.by_path])
-    if replaced:
-        sandbox.put(replaced, sandbox.workspace)
+    if remaining:
+        sandbox.put(remaining, sandbox.workspace)
     if new_folders:
         _run_script(sandbox, _REMOVE_IF_EMPTY, sorted(new_folders, reverse=True))
+
+
+def _written_by_agent(sandbox: Sandbox, files: Tree, task: Task) -> Tree:
+    """Return each of the files that the agent wrote to, with only the agent's lines in it."""
+    prompt = "\n".join(task.turns).lower()
+    named = {path for path in files.by_path if posixpath.basename(path).lower() in prompt}
+    written = {}
+    for path in files.by_path:
+        installed = resolve(files, path)
+        current = sandbox.read(f"{sandbox.workspace}/{path}", 2 * limits.DOCUMENT_BYTES)
+        if installed and current:
+            written[path] = added_text(installed.data, current, with_rewritten=path in named)
+    # Lines that were written to a linked file show under all its names. The prompt says which one is meant.
+    under_named = {written.get(path) for path in named}
+    return Tree.of(
+        {
+            path: text
+            for path, text in written.items()
+            if text.strip() and (path in named or text not in under_named)
+        }
+    )
+
+
+def added_text(before: bytes, after: bytes, *, with_rewritten: bool) -> bytes:
+    """Return the lines that were added to a file, and with `with_rewritten` also those that were changed.
+
+    A changed line holds most of the old line's text, for example after a search and replace in all files.
+    """
+    if after.startswith(before):
+        return after[len(before) :]
+    lines = after.splitlines()
+    edits = linediff.edits(before.splitlines(), lines)
+    kept = (edit for edit in edits if with_rewritten or edit.old_start == edit.old_end)
+    return b"".join(line + b"\n" for edit in kept for line in lines[edit.new_start : edit.new_end])
 
 
 def _ignore_in_git(sandbox: Sandbox, paths: Sequence[str]) -> None:

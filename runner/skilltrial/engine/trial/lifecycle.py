@@ -41,7 +41,7 @@ from skilltrial.masking import SecretMask, mask_record
 from skilltrial.sandboxes.protocol import FileChanges, Sandbox, SandboxProvider
 from skilltrial.settings import Settings
 from skilltrial.tree import Tree
-from skilltrial_core.records.bundle import Ending, Grade, Invocation, Run, Trial
+from skilltrial_core.records.bundle import ChangeKind, Ending, Grade, Invocation, Run, Trial
 
 T = TypeVar("T")
 
@@ -175,7 +175,11 @@ class TrialRunner:
             return Trial(spec.arm.name, spec.number, evolve(run, ending=Ending.ERROR, error=str(error)))
         if instructions := setup.instructions:
             # A file that was replaced and put back may look changed, although its content is the same.
-            own_changes = tuple(change for change in run.changes if not instructions.tree.get(change.path))
+            own_changes = tuple(
+                change
+                for change in run.changes
+                if change.kind is ChangeKind.ADDED or not instructions.tree.get(change.path)
+            )
             run = evolve(run, changes=own_changes)
         self.cache.save_run(spec, run, result.transcript, workspace, mask)
 

@@ -5,7 +5,7 @@ import posixpath
 from attrs import frozen
 
 from skilltrial.sources.parsing import frontmatter
-from skilltrial.sources.relpaths import join, relative
+from skilltrial.sources.relpaths import join, parent, relative
 
 TESTS = "tests"
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
@@ -24,6 +24,12 @@ class SkillMd:
 def is_instruction_file(path: str) -> bool:
     """Return whether a path has the name of an instruction file, in the letter case that agents look for."""
     return posixpath.basename(path) in INSTRUCTION_FILES
+
+
+def folder_served_by(path: str) -> str:
+    """Return the folder to which an instruction file applies. `.claude` stands for the folder above it."""
+    folder = parent(path)
+    return parent(folder) if posixpath.basename(folder) == ".claude" else folder
 
 
 def as_instruction_file(path: str) -> str:

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 from skilltrial import limits
 from skilltrial.errors import UserError
 from skilltrial.masking import is_secret_file
-from skilltrial.sources.files.conventions import INSTRUCTION_FILES, as_instruction_file, is_instruction_file
+from skilltrial.sources.files.conventions import (
+    INSTRUCTION_FILES,
+    as_instruction_file,
+    folder_served_by,
+    is_instruction_file,
+)
 from skilltrial.sources.files.trees import FileList
 from skilltrial.sources.files.views import FileSystemView, is_regular_file, resolve
 from skilltrial.sources.layout import RepoLayout
@@ -128,17 +133,11 @@ def _file_named_by(repo: Repository, view: FileSystemView, path: str) -> str | N
         if source is None or source == path:
             continue
         if is_instruction_file(imported) and not repo.layout.is_test_or_skill_file(imported):
-            if has_no_own_text or _folder_served_by(imported) == _folder_served_by(path):
+            if has_no_own_text or folder_served_by(imported) == folder_served_by(path):
                 return source
         elif has_no_own_text and _is_more_instructions(repo, imported, source):
             return source
     return None
-
-
-def _folder_served_by(path: str) -> str:
-    """Return the folder to which an instruction file applies. `.claude` stands for the folder above it."""
-    folder = parent(path)
-    return parent(folder) if posixpath.basename(folder) == ".claude" else folder
 
 
 def _is_more_instructions(repo: Repository, path: str, source: str) -> bool:
