@@ -8,7 +8,7 @@ from skilltrial.app.improvement.evidence import TrainingCase, evidence_folder
 from skilltrial.app.improvement.target import Edit, LookPlan
 from skilltrial.app.planning import part_edits, planner
 from skilltrial.app.request import CommandRequest
-from skilltrial.authoring import edit_prompts
+from skilltrial.authoring import edit_prompts, text_edits
 from skilltrial.case import SubjectFiles
 from skilltrial.checks import edits
 from skilltrial.engine.author.jobs import TextJob
@@ -115,9 +115,9 @@ class BodyTarget:
     def text_job(
         self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int
     ) -> TextJob:
-        """Ask for a rule and examples, from one failed trial of each of a few cases."""
+        """Ask for one kind of edit, from one failed trial of each of a few cases."""
         failures = [
-            edit_prompts.Failure(case.prompt, trial.answer, trial.problem)
+            text_edits.Failure(case.prompt, trial.answer, trial.problem)
             for case in cases
             for trial in [trial for trial in case.trials if trial.failed][:1]
         ]
@@ -126,25 +126,27 @@ class BodyTarget:
         body = _split_main_file(parent)[1].decode()
         return TextJob(
             name="",
-            system=edit_prompts.TEXT_SYSTEM,
-            prompt=edit_prompts.text_prompt(body, failures, list(dict.fromkeys(tried)), number),
-            opening=edit_prompts.TEXT_OPENING,
-            max_tokens=edit_prompts.TEXT_MAX_TOKENS,
+            system=text_edits.SYSTEM,
+            prompt=text_edits.prompt(body, failures, list(dict.fromkeys(tried)), number),
+            opening=text_edits.OPENING,
+            max_tokens=text_edits.MAX_TOKENS,
+            may_be_cut=True,
         )
 
     def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
-        """Ask for the same rule with other examples."""
-        return edit_prompts.text_return_prompt(reply, copied_lines)
+        """Ask for the same edit with other examples."""
+        return text_edits.return_prompt(reply, copied_lines)
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
-        """Add the reply to the end of the main file, with that file's line ends."""
-        addition = edit_prompts.parse_reply(reply)
-        if not addition.text:
-            return Edit(parent, addition.reason)
-        content = b"".join(_split_main_file(parent))
-        newline = b"\r\n" if b"\r\n" in content else b"\n"
-        added = f"\n\n{addition.text}\n".encode(errors="replace").replace(b"\n", newline)
-        return Edit(_with_main_file(parent, content.rstrip(b"\r\n") + added), addition.reason)
+        """Make the reply's edit in the body of the main file, with that file's line ends."""
+        front_matter, body = (part.decode() for part in _split_main_file(parent))
+        old_body = body.replace("\r\n", "\n")
+        reason, new_body = text_edits.apply_reply(old_body, reply)
+        if new_body == old_body:
+            return Edit(parent, reason)
+        if "\r\n" in front_matter + body:
+            new_body = new_body.replace("\n", "\r\n")
+        return Edit(_with_main_file(parent, (front_matter + new_body).encode(errors="replace")), reason)
 
     def restrict(self, draft: SubjectFiles) -> SubjectFiles:
         """Restore the front matter, and reject any other edit that has no effect in a trial.
