@@ -1,5 +1,6 @@
 """Describes the first look and the result of `improve`, in one form for the terminal and the page."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 
 from attrs import frozen
@@ -157,10 +158,11 @@ def summarize(result: ImproveResult) -> AnswerSummary:
     words = CaseWords(result.target, result.queries)
     answer, next_step = _CONCLUSIONS[result.conclusion]
     values = _values(result, words)
+    next_step = next_step.format_map(values) if next_step else None
     if result.applied:
         next_step = "The patch was applied to your working tree. Review it with `git diff`, and commit it."
     elif result.patch:
-        next_step = "Read the patch. To apply it, run the same command with `--apply`."
+        next_step = f"Read the patch. To apply it, run `{git_apply(result.patch)}` at the repository's root."
     tables = [_draft_table(result), _case_table(result, words)]
     return AnswerSummary(
         question=f"Can an edit make the {values['subject']} better?",
@@ -170,8 +172,13 @@ def summarize(result: ImproveResult) -> AnswerSummary:
         bars=(),
         tables=[table for table in tables if table.rows],
         notes=_notes(result, words),
-        next_step=next_step.format_map(values) if next_step else None,
+        next_step=next_step,
     )
+
+
+def git_apply(patch: str) -> str:
+    """Return the command that applies the patch with this path."""
+    return f"git apply {shlex.quote(patch)}"
 
 
 def version_name(number: int) -> str:

@@ -1,6 +1,5 @@
 """Prints the result of `skilltrial improve`."""
 
-import shlex
 from pathlib import Path
 
 from attrs import evolve
@@ -14,7 +13,7 @@ from skilltrial_core.records.improvement import ImproveResult
 from skilltrial_core.render import formatting, improvement_text
 from skilltrial_core.render.summary import NextStep
 
-_HOW_TO_APPLY = "Read the patch. To apply it, add `--apply`, or run this at the repository's root:"
+_HOW_TO_APPLY = "Read the patch. To apply it, run this at the repository's root:"
 
 
 def show_improvement(result: ImproveResult, page: Path, *, as_json: bool) -> int:
@@ -31,7 +30,7 @@ def show_improvement(result: ImproveResult, page: Path, *, as_json: bool) -> int
     else:
         apply_patch = None
         if result.patch and not result.applied:
-            apply_patch = NextStep(_HOW_TO_APPLY, f"git apply {shlex.quote(result.patch)}")
+            apply_patch = NextStep(_HOW_TO_APPLY, improvement_text.git_apply(result.patch))
         show_summary(result.skill, summary, apply_patch)
         spent = f"Spent on trials: {formatting.describe_spend(result.inquiry.spent)}."
         if result.drafts:

@@ -105,8 +105,16 @@ def test_only_apply_changes_the_working_tree_and_it_replays_the_same_claim(searc
     assert repo.git("status", "--porcelain") == "A  skills/hello/scripts/go.sh\n"
 
     fixed = improve(repo, *options)
+    assert fixed["agent_runs"] == len(NAMES)  # The trials for which the draft was chosen are not reused.
     assert (fixed["conclusion"], fixed["patch"], fixed["drafts"]) == ("nothing fails", None, [])
     assert not Path(result["patch"]).exists()
+
+
+def test_grading_the_same_trials_with_another_verifier_is_another_claim(tmp_path):
+    repo = vague_repo(tmp_path)
+    first = improve(repo, FIX, *SMALL)
+    repo.write(case_files(first["held_out"][0], verifier='grep -qi good "$ANSWER"'))
+    assert (first["earlier_claims"], improve(repo, FIX, *SMALL)["earlier_claims"]) == (0, 1)
 
 
 def test_a_copy_goes_back_once_and_is_then_named(tmp_path):
@@ -164,6 +172,7 @@ def test_the_budget_is_kept_for_the_final_test(tmp_path):
     with ModelServer(lambda request: one_dollar) as server:
         result = improve(repo, FIX, *options, agent=calling(AGENT), env=keyed(server), status=3)
     assert (result["conclusion"], result["drafts"], len(server.requests)) == ("over budget", [], 4)
+    assert re.search(r"up to \$\d+\.\d+, and \$6.00 of the budget", result["inquiry"]["notices"][-1])
 
 
 def test_an_instruction_file_that_changed_meanwhile_is_left_alone_and_a_second_test_is_a_claim(tmp_path):

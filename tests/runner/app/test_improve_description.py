@@ -125,14 +125,15 @@ def test_the_terminal_and_the_page_show_each_query_by_its_text(search):
         assert "query-" not in shown
 
 
-def test_triggers_reuses_the_trials_of_the_search(search, server):
+def test_triggers_reuses_the_first_look_and_no_trial_of_the_chosen_draft(search, server):
     repo, *_, result = search
     earlier = len(server.requests)
     options = "--agent", "builtin", "--sandbox", REUSING, "--collection", "--runs", 1, "--json"
     arms = json.loads(repo.cli("triggers", "herons", *options, env=keyed(server)).stdout)["arms"]
     assert [arm["verdict"] for arm in arms.values()] == ["pass", "fail"]
-    # Only the new description runs, and only for the held-out queries, whose final test is never shared.
-    assert len(server.requests) - earlier <= 2 * len(result["held_out"])
+    first_calls = [request.text for request in server.requests[earlier:] if not request.turn]
+    assert not any("Counts things." in text for text in first_calls)
+    assert all(any(query in text for text in first_calls) for query in texts(result, result["training"]))
 
 
 def test_an_author_without_tools_gets_a_copied_query_back_and_its_second_reply_is_tested(tmp_path):

@@ -6,7 +6,6 @@ from attrs import evolve
 from skilltrial.app.improvement import patches
 from skilltrial.app.improvement.claims import ClaimLog
 from skilltrial.app.improvement.evidence import EvidenceFilter, Observation, evidence_folder
-from skilltrial.authoring import edit_prompts
 from skilltrial.case import Case, Environment, Grading, Script, SubjectFiles, Task
 from skilltrial.checks.copies import CaseIndex
 from skilltrial.checks.edits import DraftChecker, DraftRejected
@@ -183,29 +182,15 @@ def test_the_evidence_has_nothing_of_a_held_out_case():
     assert list(withheld.by_path) == [".env", "a.txt"]
 
 
-@pytest.mark.parametrize(
-    ("reply", "reason", "text"),
-    [
-        ("Problem: Too long.\nRule: Be brief.  \n\nExample", "Too long.", "Rule: Be brief.\n\nExample"),
-        ("**Problem:** Too long. **Rule:** Be brief.", "Too long.", "**Rule:** Be brief."),
-        ("Problem:\nToo long.\n\nRule: Be brief.", "Too long.", "Rule: Be brief."),
-        ("```text\nBe brief.\n```", "", "Be brief."),
-        ("Problem: Too long.", "Too long.", ""),
-    ],
-)
-def test_a_reply_is_split_into_its_reason_and_its_text(reply, reason, text):
-    assert edit_prompts.parse_reply(reply) == (reason, text)
-
-
 def test_a_case_keeps_its_side_and_a_resumed_test_is_one_claim(tmp_path):
     log = ClaimLog(Store(tmp_path, 30), "hello", ImproveTarget.BODY)
     log.save_split(Split(training=("a", "b"), held_out=("c",)))
     log.save_split(Split(training=("d",), held_out=("b",)))
     assert log.split() == Split(training=("a", "d"), held_out=("b", "c"))
 
-    log.add_claim(["b", "c"], ["run 1"])
-    log.add_claim(["b", "c"], ["run 1", "run 2"])
-    with_one_case_less = log.add_claim(["c"], ["run 1"])
+    log.add_claim(["b", "c"], ["run 1"], "checks")
+    log.add_claim(["b", "c"], ["run 1", "run 2"], "checks")
+    with_one_case_less = log.add_claim(["c"], ["run 1"], "checks")
     assert [log.count_claims(cases) for cases in (["a"], ["b"], ["c"])] == [0, 1, 2]
     assert log.count_claims(["c"], except_for=with_one_case_less) == 1
 

@@ -16,14 +16,22 @@ from skilltrial_core.records.improvement import ImproveTarget
 
 @frozen(kw_only=True)
 class StoredClaim:
-    """One final test: the held-out `cases` that it used, and the ids of the `runs` of its first pairs."""
+    """One final test: the held-out `cases` that it used, and the ids of the `runs` of its first pairs.
+
+    `grading` is a digest of the checks, the rubrics and the judge that decided those cases.
+    """
 
     cases: tuple[str, ...]
     runs: tuple[str, ...]
+    grading: str
 
     def is_same(self, other: "StoredClaim") -> bool:
-        """Return whether one test resumes or replays the other: they have the same cases and share runs."""
-        return self.cases == other.cases and not set(self.runs).isdisjoint(other.runs)
+        """Return whether one test resumes or replays the other.
+
+        Grading the same runs in another way is another test, because it is another chance of a false gain.
+        """
+        shares_runs = not set(self.runs).isdisjoint(other.runs)
+        return shares_runs and (self.cases, self.grading) == (other.cases, other.grading)
 
 
 @frozen(kw_only=True)
@@ -60,9 +68,9 @@ class ClaimLog:
         others = (claim for claim in self._load().claims if not (except_for and claim.is_same(except_for)))
         return sum(not set(claim.cases).isdisjoint(cases) for claim in others)
 
-    def add_claim(self, cases: Collection[str], runs: Collection[str]) -> StoredClaim:
+    def add_claim(self, cases: Collection[str], runs: Collection[str], grading: str) -> StoredClaim:
         """Record a final test unless it is stored already or has no runs, and return it."""
-        claim = StoredClaim(cases=tuple(sorted(cases)), runs=tuple(sorted(runs)))
+        claim = StoredClaim(cases=tuple(sorted(cases)), runs=tuple(sorted(runs)), grading=grading)
         with self._locked() as stored:
             if runs and not any(map(claim.is_same, stored.claims)):
                 checksums.save(self._path, evolve(stored, claims=(*stored.claims, claim)))

@@ -25,6 +25,7 @@ from skilltrial.masking import mask_record
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.sources import subjects
 from skilltrial.sources.subjects import Subject, versions
+from skilltrial.tree import digest_of
 from skilltrial_core.analysis.questions.improvement import records, search
 from skilltrial_core.analysis.questions.improvement.first_look import first_look, first_trials
 from skilltrial_core.analysis.questions.improvement.source import (
@@ -39,7 +40,7 @@ from skilltrial_core.records import codec
 from skilltrial_core.records.improvement import DraftResult, ImproveResult, ImproveTarget
 from skilltrial_core.records.results import Spend, TokenCounts
 from skilltrial_core.records.verdicts import Finding
-from skilltrial_core.render import improvement_page, improvement_text
+from skilltrial_core.render import formatting, improvement_page, improvement_text
 
 # How each value of --target is planned.
 TARGETS: dict[ImproveTarget, Callable[[CommandRequest, Subject, Sequence[Subject]], Target]] = {
@@ -49,6 +50,10 @@ TARGETS: dict[ImproveTarget, Callable[[CommandRequest, Subject, Sequence[Subject
 
 _JSON, _PAGE, _PATCH = ".improve.json", ".improve.html", ".improve.patch"
 _COST_MARGIN = 1.2  # A draft's trials often cost a little more than those of the current version.
+_SHORTFALL = (
+    "A round with one draft, the final test and the regression gate may cost up to {cost}, and {left} of the "
+    "budget was left."
+)
 _NOT_APPLIED = (
     "The patch was not applied, because {path} changed while the command ran. The gain was measured on the "
     "version from before that change. Run the command again, or read the patch and apply it yourself."
@@ -71,6 +76,7 @@ class _EngineSource:
         self.trials = TrialRounds(context, target)
         self.claims = ClaimLog(context.store, target.experiment.key, target.kind)
         self.claim: StoredClaim | None = None  # set once the final test has started
+        self.shortfall: str | None = None  # describes the last round that the budget did not cover
         self._context = context
         self._author = author
         self._target = target
@@ -99,7 +105,10 @@ class _EngineSource:
 
     def can_afford(self, agent_runs: int, drafts: int) -> bool:
         cost = _COST_MARGIN * self.trials.expected_cost(agent_runs) + drafts * self._cost_per_draft()
-        return cost <= self._context.gateway.remaining_budget()
+        left = self._context.gateway.remaining_budget()
+        if cost > left:
+            self.shortfall = _SHORTFALL.format(cost=formatting.usd(cost), left=formatting.usd(max(left, 0)))
+        return cost <= left
 
     def look(self, trials: int) -> Mapping[str, Sequence[TrialResult]]:
         return self.trials.look(trials)
@@ -122,8 +131,15 @@ class _EngineSource:
     def draw_fresh(self, draft: int, cases: Sequence[str], pairs: int) -> PairsByCase:
         drawn = self.trials.draw_fresh(draft, cases, pairs)
         if self.claim is None:
-            self.claim = self.claims.add_claim(cases, self.trials.fresh_run_ids)
+            self.claim = self.claims.add_claim(cases, self.trials.fresh_run_ids, self._grading_digest(cases))
         return drawn
+
+    def _grading_digest(self, names: Sequence[str]) -> str:
+        """Return a digest of the checks, the rubrics and the judge that decide these cases."""
+        gradings = [case.grading for case in self._target.experiment.cases if case.name in names]
+        judge = self._context.judge_access if any(grading.rubric for grading in gradings) else None
+        parts = [[grading.checks_digest, grading.rubric, grading.expected] for grading in gradings]
+        return digest_of(parts, judge.identity if judge else None)
 
     def _cost_per_draft(self) -> float:
         """Return the mean cost of the author's jobs so far. Before the first, return the lowest estimate."""
@@ -191,11 +207,14 @@ def _make_document(
 ) -> ImproveResult:
     """Return the result of a search with its secrets masked, without the patch and the author."""
     experiment, trials = target.experiment, source.trials
+    notices = target.notices(outcome.look.trials)
+    if outcome.over_budget and source.shortfall:
+        notices.append(source.shortfall)
     document = records.improve_result(
         outcome,
         skill=experiment.skill,
         path=experiment.path,
-        inquiry=trials.summary(*target.notices(outcome.look.trials)),
+        inquiry=trials.summary(*notices),
         prompts={case.name: case.task.prompt for case in experiment.cases},
     )
     current = trials.versions[CURRENT]

@@ -131,10 +131,14 @@ class TrialRounds:
         )
 
     def _arm(self, version: int) -> ArmPlan:
+        """Return the arm of a version. Only `improve` reuses the trials of a draft.
+
+        A draft is chosen because its trials went well, so they would bias a later `run` or `compare` of it.
+        """
         new = self._target.experiment.arm(NEW)
-        return (
-            new if version == CURRENT else evolve(new, name=f"draft {version}", skill=self.versions[version])
-        )
+        if version == CURRENT:
+            return new
+        return evolve(new, name=f"draft {version}", skill=self.versions[version], replicate="improve")
 
     def _plan_look(self, trials: int) -> list[Experiment]:
         return [self._rounds.plan(*plan, trials) for plan in self._target.look_plans()]

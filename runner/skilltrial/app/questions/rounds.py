@@ -166,7 +166,8 @@ class RoundRunner(Generic[Version]):
         """Return the replicate label for the next round of these arms.
 
         The label is part of each trial's key in the store. It differs in every round, so no trial is counted
-        twice. It is the same when the command is run again, so an interrupted command resumes.
+        twice. It is the same when the command is run again, so an interrupted command resumes. It starts
+        with the subject's own label, if that has one.
         """
         arms_digest = digest_of(
             [
@@ -175,7 +176,7 @@ class RoundRunner(Generic[Version]):
             ]
         )
         self._rounds_by_arms[arms_digest] += 1
-        return f"{arms_digest} {self._rounds_by_arms[arms_digest]}"
+        return f"{arms[0].replicate}{arms_digest} {self._rounds_by_arms[arms_digest]}"
 
     def _plan_round(
         self, subject: Version, baseline: Version, case_names: Sequence[str], pairs: int, replicate: str
