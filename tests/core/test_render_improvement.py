@@ -51,6 +51,7 @@ def test_the_answer_gives_the_held_out_gain_the_tokens_the_copies_and_the_earlie
     notes = " ".join(summary.notes)
     assert f"SKILL.md:7 spoils case `pass-a`: {MARKUP}" in notes
     assert "used for 2 earlier claims" in notes
+    assert "the only claim" in improvement_text.summarize(evolve(improved, earlier_claims=0)).notes[-1]
     assert "`git apply greet.patch`" in summary.next_step
     assert "was applied" in improvement_text.summarize(evolve(improved, applied=True)).next_step
 

@@ -324,8 +324,10 @@ def _notes(result: ImproveResult, words: CaseWords) -> list[str]:
         )
     if result.conclusion in (ImproveConclusion.NO_DRAFT_AHEAD, ImproveConclusion.NOT_CONFIRMED):
         notes.append(_describe_detectable_gain(result.detectable_gain_points, words))
-    if result.test:
+    if result.test and result.earlier_claims:
         notes.append(_describe_earlier_claims(result.earlier_claims, words))
+    elif result.test:  # A command that repeats a stored test makes no new claim.
+        notes.append(f"This final test is the only claim that has used these held-out {words.many}.")
     return notes
 
 
