@@ -63,6 +63,7 @@ def analyse_case(bundle: Bundle, case: CaseRecord) -> AnalysedCase:
         rubric=_count_rubric_items(bundle, case, all_pairs),
         teaches_nothing=teaches_nothing,
         grants=case.grants,
+        commit=case.commit,
         notes=notes,
         provenance=case.provenance,
     )

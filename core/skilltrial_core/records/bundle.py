@@ -352,6 +352,7 @@ class CaseRecord:
     confirmation: Confirmation | None = None
     image: str | None = None  # set only if it differs from the run's image
     grants: tuple[str, ...] = ()  # the permissions that the agent got beyond the default, such as "root"
+    commit: str | None = None  # set if the workspace was a checkout of the repository
     notes: tuple[str, ...] = ()
     labels: tuple[Label, ...] = ()  # from `skilltrial review`; no verdict depends on them
     former_rulings: tuple[Label, ...] = ()  # the judge's choices before the last regrade

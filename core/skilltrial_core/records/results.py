@@ -169,6 +169,7 @@ class CaseResult:
     rubric: tuple[RubricItem, ...] = ()
     teaches_nothing: str | None = None
     grants: tuple[str, ...] = ()
+    commit: str | None = None  # set if the workspace was a checkout of the repository
     notes: tuple[str, ...] = ()
     hard_assertions: dict[str, Verdict] = field(factory=dict)
     provenance: Provenance | None = None

@@ -49,7 +49,8 @@ def finished(request, tmp_path_factory):
 
 
 def test_every_arm_gets_the_commit_with_the_fixture_laid_over_it(finished):
-    _, trials, _ = finished
+    repo, trials, _ = finished
+    assert repo.report("hello.results.json")["cases"][0]["commit"] == repo.git("rev-parse", "main").strip()
     assert len(trials) == 2
     for trial in trials:
         assert trial["run"]["answer"].startswith(

@@ -141,6 +141,7 @@ def test_true_means_the_base_and_a_ref_means_that_commit(tmp_path):
 def test_the_key_changes_only_with_the_files_that_the_agent_gets(tmp_path):
     repo = project(tmp_path)
     first = only_case(repo).task.digest
+    assert not only_case(repo).notes
     repo.write({".claude/skills/style/SKILL.md": skill_md("style", "Edited.")} | case(folder=f"{CASE}2"))
     assert only_case(repo.commit()).task.digest == first
     assert only_case(repo.write({"src/app.py": "print(2)\n"}).commit()).task.digest != first
@@ -203,6 +204,7 @@ def test_a_submodule_goes_in_as_plain_files_or_the_case_is_refused(tmp_path):
     folder = checkout_of(repo.commit()).folder()
     assert [path.name for path in (folder / "vendor").iterdir()] == ["lib.py"]
     assert git(folder, "show", "HEAD:vendor/lib.py") == b"lib"
+    assert only_case(repo).notes[0].endswith(": vendor/copy.md.")
     repo.git("submodule", "deinit", "-f", "vendor")
     assert "does not have the submodule vendor" in refusal(repo)
 

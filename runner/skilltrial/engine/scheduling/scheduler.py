@@ -172,6 +172,7 @@ class CaseScheduler:
             confirmation=confirmation,
             image=None if self._image.name == self._default_image_name else self._image.name,
             grants=consent.describe_grants(case.task.environment),
+            commit=checkout.commit if (checkout := case.task.environment.checkout) else None,
             notes=case.notes,
             provenance=case.provenance,
         )

@@ -113,10 +113,6 @@ class CommitCheckout:
                 bytes_left -= size
         return self.read(chosen)
 
-    def was_in_commit(self, path: str) -> bool:
-        """Return whether the commit has a file or a folder at this path, even one that is left out."""
-        return path in self._view.entries or any(self._view.under(path))
-
     def sizes(self, paths: Sequence[str]) -> list[int]:
         """Return the size of each file in bytes."""
         in_git = zip(paths, self._view.sizes(paths), strict=True)

@@ -98,9 +98,8 @@ def find(
 ) -> set[str]:
     """Return the topmost files and folders to leave out of a commit. `quoting` are the known copies."""
     view = layout.view
-    hidden = {*under_test.paths, *quoting, *_copies(layout, under_test), *_test_material(repo, layout)} - {
-        "."
-    }
+    hidden = {*under_test.paths, *quoting, *_copies(layout, under_test), *test_material(repo, layout)}
+    hidden.discard(".")
 
     def is_hidden(path: str) -> bool:
         return not hidden.isdisjoint((path, *ancestors(path)))
@@ -144,7 +143,7 @@ def _copies(layout: RepoLayout[CommitView], under_test: UnderTest) -> Iterator[s
 
 
 @cached_per_repository
-def _test_material(repo: Repository, layout: RepoLayout[CommitView]) -> set[str]:
+def test_material(repo: Repository, layout: RepoLayout[CommitView]) -> set[str]:
     """Return the cases, evals and reports of every subject, and skilltrial's settings."""
     return {"skilltrial.toml", *_cases(layout), *_evals(repo, layout), *_reports(layout.view)}
 

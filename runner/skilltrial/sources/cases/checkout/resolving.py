@@ -1,7 +1,6 @@
 """Turn a case's `repository` key into a checkout, or refuse the case with the cause."""
 
-import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from attrs import evolve
 
@@ -51,12 +50,18 @@ def _add_checkout(repo: Repository, case: Case, under_test: Callable[[str], Unde
         return case
     try:
         commit = pin(repo) if environment.repository is True else _resolve(repo, environment.repository)
-        checkout = _load(repo, commit, under_test(commit))
+        checkout, copies = _load(repo, commit, under_test(commit))
         build = environment.build and build_context.with_copied_files(environment.build, checkout)
     except UserError as error:
         raise UnsupportedError(case.origin, str(error), "repository") from None
     task = evolve(case.task, environment=evolve(environment, checkout=checkout, build=build))
-    return evolve(case, task=task, notes=(*case.notes, " ".join(_describe(checkout))))
+    if not copies:
+        return evolve(case, task=task)
+    note = (
+        "These paths are left out of the repository's checkout, because they are copies of what is under "
+        f"test, or links that could lead to it or to the cases: {list_paths(copies)}."
+    )
+    return evolve(case, task=task, notes=(*case.notes, note))
 
 
 @cached_per_repository
@@ -78,12 +83,16 @@ def _resolve(repo: Repository, ref: str) -> str:
 
 
 @cached_per_repository
-def _load(repo: Repository, commit: str, under_test: UnderTest) -> CommitCheckout:
-    """Choose the files of a commit that every arm gets. Nothing is checked out yet."""
+def _load(repo: Repository, commit: str, under_test: UnderTest) -> tuple[CommitCheckout, list[str]]:
+    """Choose the files of a commit that every arm gets. Nothing is checked out yet.
+
+    Also return the copies and links that are left out, which the user may not expect.
+    """
     layout, folder = repo.layout_at(commit), cache_folder(repo.root)
     view = layout.view
     found = contents.search(view, commit, under_test.bodies, folder)
     left_out = hidden.find(repo, layout, under_test, found.matches)
+    copies = sorted(left_out - under_test.paths - hidden.test_material(repo, layout))
     for path in view.unfetched_submodules:
         if left_out.isdisjoint((path, *ancestors(path))):
             raise UserError(
@@ -96,13 +105,4 @@ def _load(repo: Repository, commit: str, under_test: UnderTest) -> CommitCheckou
     lfs_files = lfs.find_files(view, [path for path in found.lfs_pointers if path not in removed])
     size = found.size + sum(file.stat().st_size for file in lfs_files.values())
     contents.require_within_limits(commit, len(paths), size)
-    return CommitCheckout(view, commit, paths, sorted(left_out), lfs_files, size, folder)
-
-
-def _describe(checkout: CommitCheckout) -> Iterator[str]:
-    """Yield the sentences that tell the user what the workspace holds."""
-    yield f"The workspace is this repository at {checkout.commit[:12]}."
-    present = [path for path in checkout.left_out if checkout.was_in_commit(path)]
-    if present:
-        present.sort(key=lambda path: (posixpath.dirname(path).count("/"), path))
-        yield f"No arm gets what is under test, cases, evals or reports: {list_paths(present)}."
+    return CommitCheckout(view, commit, paths, sorted(left_out), lfs_files, size, folder), copies
