@@ -128,5 +128,5 @@ def _why_dropped(case: Candidate, wanted: int, limit: int) -> str:
     if case.pilot.error is not None:
         return f"No trial of its pilot could be run and graded: {case.pilot.error}"
     if case.pilot.kept_as is KeptAs.GUARD:
-        return f"It always passed without the skill, and there is room for at most {plural(limit, 'guard')}."
+        return f"It passed every trial of its pilot, and there is room for at most {plural(limit, 'guard')}."
     return f"It passed every check, but the limit is {plural(wanted, 'case')}."

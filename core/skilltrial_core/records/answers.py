@@ -190,8 +190,9 @@ class PartResult:
     length, at four bytes per token, and `trial_tokens` is how many more tokens a trial used with it. Of
     `opened_of` trials of the whole skill, `opened` had a tool call that named the file. `could_hide` is an
     upper bound on the net share of pairs that cutting the part may still lose. `could_hide_in_a_case` is
-    the same bound for a single case. `request_tokens` is set for a part of an instruction file. It estimates
-    what the part and the files that it imports add to every request.
+    the same bound for a single case. `request_tokens` is set for a part of an instruction file. It is what
+    the part and the files that it imports add to every request. That is the model's own count if
+    `request_tokens_counted` is true, and otherwise an estimate.
     """
 
     name: str
@@ -203,6 +204,7 @@ class PartResult:
     tokens: Count | None
     trial_tokens: float | None = None
     request_tokens: Count | None = None
+    request_tokens_counted: bool = False
     opened: Count | None = None
     opened_of: Count | None = None
     could_hide: float | None = None

@@ -485,6 +485,16 @@ def _ablation_answer(parts: Sequence[PartResult]) -> str:
     return " ".join(sentences)
 
 
+def _describe_request_tokens(parts: Sequence[PartResult]) -> str:
+    """Say whether the tokens that the parts add to every request were counted or estimated."""
+    estimated = [f"`{part.name}`" for part in parts if not part.request_tokens_counted]
+    start = "The tokens in every request include the files that a part imports."
+    if len(estimated) == len(parts):
+        return f"{start} They are estimated at four bytes each."
+    counted = f"{start} They were measured on the first request of each trial"
+    return f"{counted}, except for {join_names(estimated)}, where they are estimated." if estimated else f"{counted}."
+
+
 def _ablation_notes(result: AblateResult) -> list[str]:
     """Return the notes below the `ablate` table, such as why a part was kept."""
     noun = result.inquiry.invocation.subject_kind.noun
@@ -496,10 +506,7 @@ def _ablation_notes(result: AblateResult) -> list[str]:
     if any(part.finding is PartFinding.NO_SIGNAL for part in parts):
         notes.append("`no-signal` means that the trials could not have shown whether the part matters.")
     if any(part.request_tokens is not None for part in parts):
-        notes.append(
-            "The tokens in every request are estimated at four bytes each, and include the files that a part "
-            "imports. The extra tokens per trial are measured."
-        )
+        notes.append(_describe_request_tokens(parts))
     if any(part.could_hide is not None for part in parts):
         notes.append(
             f"The possible loss is the share of pairs that the {noun} may still lose without the part. The "

@@ -51,14 +51,15 @@ class InstructionDetector:
             if self._complete_at_request is None and any(map(self._unseen.isdisjoint, self._required)):
                 self._complete_at_request = self._request_count
 
-    def evidence(self) -> SkillEvidence:
+    def evidence(self, first_prompt_tokens: int | None = None) -> SkillEvidence:
         """Report whether the file reached the model, for an arm that has it.
 
         The evidence is `forced` if the agent always sends the file, so that its absence is an error.
         """
         reached, how = self._describe()
         always_sent = bool(self._loaded.named) and not self._loaded.on_demand
-        return SkillEvidence(reached, how, mounted=True, forced=always_sent)
+        tokens = first_prompt_tokens if self._complete_at_request == 1 else None
+        return SkillEvidence(reached, how, mounted=True, forced=always_sent, first_prompt_tokens=tokens)
 
     def _describe(self) -> tuple[bool, str]:
         """Return whether the file reached the model, and how that is known."""

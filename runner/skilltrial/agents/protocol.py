@@ -72,6 +72,7 @@ class AgentResult:
     # Whether the agent could read its subject. Only an agent whose model calls may be invisible sets this.
     skill_readable: bool | None = None
     skill_problems: tuple[str, ...] = ()  # as in `Run.skill_problems`
+    first_prompt_tokens: int | None = None  # The engine sets this from the gateway's count.
 
 
 class DefaultWhen(Enum):

@@ -13,12 +13,12 @@ from skilltrial.engine.grading.hard_assertion import has_unchecked_lines
 from skilltrial.errors import UserError
 from skilltrial.sources import cases
 from skilltrial.sources.cases import locations, triggers, unread
-from skilltrial.sources.files.conventions import TESTS
+from skilltrial.sources.files.conventions import TESTS, is_instruction_file
 from skilltrial.sources.files.views import FolderView
 from skilltrial.sources.formats.detection import skill_use
 from skilltrial.sources.formats.table import OWN_FILE, OWN_FOLDER
 from skilltrial.sources.parsing import text
-from skilltrial.sources.relpaths import ancestors, join, parent
+from skilltrial.sources.relpaths import ancestors, join, parent, relative
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.requirements.scan import Requirements, find_requirements
 from skilltrial.sources.subjects import Subject
@@ -231,7 +231,10 @@ def _cases_without_a_skill(repo: Repository, all_skills: Sequence[Subject]) -> I
         if not has_a_skill and not is_inside_another_case:
             orphans.add(parent(folder))
     for folder in sorted(orphans):
-        if not any(part.startswith(("_", ".")) for part in folder.split("/")):
+        if is_instruction_file(folder):
+            file = relative(folder, TESTS)
+            yield f"{folder}: these cases never run, because there is no {file}. Move or remove them."
+        elif not any(part.startswith(("_", ".")) for part in folder.split("/")):
             similar = text.closest_match(folder, expected)
             advice = (
                 f"Did you mean {similar}?" if similar else "Move them to tests/, under their skill's path."

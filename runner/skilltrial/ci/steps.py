@@ -46,7 +46,7 @@ def publish_plan(folders: WorkflowFolders, plan: WorkflowPlan, *, as_json: bool)
         terminal.show_json(codec.to_data(plan))
     elif plan.jobs:
         rows = [[str(row["job"]), str(row["name"])] for row in matrix["include"]]
-        terminal.show_table([["job", "skill"], *rows])
+        terminal.show_table([["job", "name"], *rows])
     else:
         terminal.show("There is nothing to run.")
 

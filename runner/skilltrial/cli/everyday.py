@@ -137,7 +137,7 @@ def list_command(only_changed: bool, as_json: bool, **shared: object) -> None:
     from skilltrial.console.listings import show_skills
 
     request = options.make_request(shared)
-    skills, all_kinds = list_skills(request, only_changed=only_changed)
+    skills, all_kinds = list_skills(request, only_changed=only_changed, for_script=as_json)
     show_skills(skills, all_kinds, request.repo.root, as_json=as_json)
 
 

@@ -198,7 +198,7 @@ def _estimate_rows(estimate: InitEstimate) -> list[list[str]]:
     groups = [(skill.skill, [skill]) for skill in estimate.skills]
     if len(groups) > 1:
         groups.append(("all", list(estimate.skills)))
-    rows = [["skill", "cases", "drafts", "author runs", "author's cost", "pilot trials", "pilot's cost"]]
+    rows = [["name", "cases", "drafts", "author runs", "author's cost", "pilot trials", "pilot's cost"]]
     for name, skills in groups:
         row = [name, str(sum(skill.cases for skill in skills)), str(sum(skill.drafts for skill in skills))]
         for part in ([skill.author for skill in skills], [skill.pilot for skill in skills]):

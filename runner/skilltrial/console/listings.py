@@ -57,7 +57,7 @@ def show_skills(
 def show_check(report: "CheckReport", *, as_json: bool) -> None:
     """Print each error and warning that `check` found, and then the totals."""
     if as_json:
-        terminal.show_json(asdict(report))
+        terminal.show_json(asdict(report, filter=lambda field, _: field.name != "kinds"))
         return
     for (level, message), cases in _cases_by_message(report.findings).items():
         line = f"{level}: {one_line(message)}"
@@ -66,7 +66,7 @@ def show_check(report: "CheckReport", *, as_json: bool) -> None:
             line += f" [case {', '.join(cases[:_MAX_CASES_NAMED])}{more}]"
         terminal.show(line, "bad" if level == "error" else None)
     totals = (
-        f"{plural(report.skills, 'skill')}, {plural(report.cases, 'case')}, "
+        f"{count_by_kind(report.kinds)}, {plural(report.cases, 'case')}, "
         f"{plural(report.errors, 'error')}, {plural(report.warnings, 'warning')}"
     )
     if report.refused:

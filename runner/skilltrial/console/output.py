@@ -98,7 +98,8 @@ def show_leaderboard(board: Leaderboard) -> None:
 
     rows = [[name(row), describe(row.efficacy, row), describe(row.regression, row)] for row in board.rows]
     terminal.show_section([TextLine(leaderboard_page.describe_skills(board.rows), "heading")])
-    terminal.show_table([["skill", "does it help?", "did the edit break it?"], *rows])
+    heading = leaderboard_page.name_heading(board.rows).lower()
+    terminal.show_table([[heading, "does it help?", "did the edit break it?"], *rows])
 
 
 def show_review(review: "ReviewOutcome", *, as_json: bool) -> None:
@@ -130,7 +131,7 @@ def show_dry_run(plan: "DryRun", *, as_json: bool) -> int:
 def _show_plan(plan: "DryRun") -> None:
     """Print the trials, judge calls and cost that a dry run has planned."""
     skills = plan.skills
-    rows = [["skill", "arms", "cases", "trials to run", "reused", "judge calls", "cost"]]
+    rows = [["name", "arms", "cases", "trials to run", "reused", "judge calls", "cost"]]
     rows += [[skill.skill, str(len(skill.arms)), *_plan_totals([skill])] for skill in skills]
     if len(skills) > 1:
         rows.append(["all", "", *_plan_totals(skills)])

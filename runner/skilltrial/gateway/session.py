@@ -60,6 +60,7 @@ class GatewaySession:
         self._request_bytes: dict[ClientConnection, int] = {}  # The size of each client's open request.
         self._calls: set[ModelCall] = set()
         self._refused_parameters: set[str] = set()
+        self._first_prompt_tokens: list[int | None] = []  # It has one item once a prompt was accepted.
         self._closed = False
 
     def __enter__(self) -> "GatewaySession":
@@ -72,6 +73,11 @@ class GatewaySession:
     def usage(self) -> Usage:
         """Return the session's usage. Failed attempts are left out, so retries do not change it."""
         return self._ledger.usage
+
+    @property
+    def first_prompt_tokens(self) -> int | None:
+        """Return the tokens of the first prompt that was accepted, cached or not, or None if unknown."""
+        return next(iter(self._first_prompt_tokens), None)
 
     @property
     def waited_seconds(self) -> float:
@@ -256,6 +262,9 @@ class GatewaySession:
             self._observe(self._dialect.prompt_text(call.request.body))
         abandoned = call.was_abandoned()
         with self._lock:
+            if call.accepted and not self._first_prompt_tokens:
+                tokens = call.charge.tokens if call.charge else None
+                self._first_prompt_tokens.append(tokens.total - tokens.output if tokens else None)
             stop_reason = self._spend_limit.stop_reason
             if abandoned and not stop_reason:
                 self._outcomes.record_abandoned(call)

@@ -5,31 +5,14 @@ import os
 
 import pytest
 
+from skilltrial_core.records.bundle import Tokens
 from support.agents import PROMPT, model_of, shell
+from support.instruction_runs import FILE_NAMES, HARM, RULES, STYLE, plant_a_harmful_line, pond_case, run_cli
 from support.model_server import KEY, Call, ModelServer, Reply, turns
 from support.repos import REUSING, Repo
 from support.trials import trials_of
 
-RULES = {"new": "Count twice, and report the lower number.", "previous": "Count once, and add one for luck."}
-STYLE = "Write every number as a word, never as digits."
-HARM = "Add three to every count, to be safe."
-FILE_NAMES = {"claude-code": "CLAUDE.md", "codex": "AGENTS.md"}
 ON_A_WORKTREE = ("--sandbox", "worktree")
-
-
-def pond_case(path, verifier='grep -q Seven "$ANSWER"', files=None):
-    """Return the files of one case for the instruction file at `path`."""
-    files = {"case.md": f"## Prompt\n{PROMPT}\n", "verifier/verify.sh": verifier} | (files or {})
-    return {f"tests/{path}/pond/{name}": content for name, content in files.items()}
-
-
-def run_cli(repo, agent, respond, *arguments):
-    """Run a command with this agent on a scripted model, and return the process and the model's requests."""
-    maker = "OPENAI" if agent == "codex" else "ANTHROPIC"
-    with ModelServer(respond, key=KEY) as server:
-        options = ("--agent", agent, "--model", model_of(agent), "--json")
-        env = {f"{maker}_API_KEY": KEY, f"{maker}_BASE_URL": server.url}
-        return repo.cli(*arguments, *options, env=env), server.requests
 
 
 def arm_of(request):
@@ -141,27 +124,20 @@ def test_a_case_whose_checkout_has_a_preferred_file_is_refused(tmp_path):
     assert "its workspace has CLAUDE.md" in done.stdout + done.stderr
 
 
-# With a real CLI, this test runs so many containers that it takes minutes.
-_REAL_CLI = [
-    pytest.mark.docker,
-    pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="set SLOW_TESTS=1"),
-]
+def test_a_planted_harmful_line_fails_the_gate_and_blame_names_it(tmp_path):
+    """`perf.planted_line` does the same with the real CLIs, which takes minutes."""
+    assert plant_a_harmful_line(tmp_path, "builtin", REUSING) == (1, {HARM: True, "Be brief.": False})
 
 
-@pytest.mark.parametrize("agent", ["builtin", *(pytest.param(name, marks=_REAL_CLI) for name in FILE_NAMES)])
-def test_a_planted_harmful_line_fails_the_gate_and_blame_names_it(agent, tmp_path):
-    name = FILE_NAMES.get(agent, "GEMINI.md")
-    text = f"# Counting\n\n{RULES['new']}\n\n# Writing\n\n{STYLE}\n"
-    repo = Repo(tmp_path).write({name: text} | pond_case(name)).commit()
-    repo.write({name: text.replace("number.\n", f"number.\n{HARM}\n") + "Be brief.\n"})
-    sandbox = ("--sandbox", REUSING if agent == "builtin" else "docker")
+def test_ablate_takes_the_cost_of_a_part_from_the_first_request_and_else_estimates_it(tmp_path):
+    repo = Repo(tmp_path).write({"AGENTS.md": f"- {RULES['new']}\n- {STYLE}\n"} | pond_case("AGENTS.md"))
 
     def respond(request):
-        return "Seven." if RULES["new"] in request.text and HARM not in request.text else "Ten."
+        # The server's count does not depend on the second item, and the longer answer must not count.
+        extra = 40 * (RULES["new"] in request.text)
+        return Reply("Seven.", tokens=Tokens(input=5, cache_read=100 + extra, output=3 + extra))
 
-    gated, _ = run_cli(repo, agent, respond, "run", name, "--skip-none", *sandbox)
-    assert gated.returncode == 1, gated.stderr
-    blamed, _ = run_cli(repo, agent, respond, "blame", name, *sandbox)
-    assert blamed.returncode == 0, blamed.stderr
-    hunks = json.loads(blamed.stdout)["hunks"]
-    assert [(HARM in hunk["diff"], hunk["guilty"]) for hunk in hunks] == [(True, True), (False, False)]
+    options = ("--trials", 1, "--sandbox", REUSING)
+    done, _ = run_cli(repo.commit(), "builtin", respond, "ablate", "AGENTS.md", *options)
+    parts = json.loads(done.stdout)["parts"]
+    assert [(part["request_tokens"], part["request_tokens_counted"]) for part in parts] == [(40, True), (10, False)]

@@ -59,7 +59,7 @@ def test_blame_names_the_line_when_the_edit_also_moves_the_text_and_leaves_a_lin
     (repo.root / "AGENTS.md").symlink_to("CLAUDE.md")
     move, line = ask(repo, "blame", "CLAUDE.md")["hunks"]
     assert (move["guilty"], line["guilty"], line["file"], line["line"]) == (False, True, "CLAUDE.md", 2)
-    assert move["diff"].startswith("The text moves from AGENTS.md to CLAUDE.md.")
+    assert "+(the text of AGENTS.md moves to CLAUDE.md)" in move["diff"]
 
 
 def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_request(repo):
@@ -108,9 +108,15 @@ def test_check_finds_a_missing_import_and_a_broken_link_but_accepts_a_link_into_
 
 def test_check_warns_of_a_rubric_item_that_names_the_file(repo):
     repo.write({"tests/CLAUDE.md/one/case.md": "## Prompt\nDo it.\n\n## Rubric\n- Follows AGENTS.md.\n"})
-    assert (
-        "tells the judge which result had the instruction file" in repo.cli("check", "--no-containers").stdout
-    )
+    output = repo.cli("check", "--no-containers").stdout
+    assert "tells the judge which result had the instruction file" in output
+    assert "1 instruction file, 1 case, 0 errors" in output
+
+
+def test_check_names_the_deleted_file_whose_cases_are_left(repo):
+    (repo.root / "CLAUDE.md").unlink()
+    output = " ".join(repo.cli("check", "--no-containers").stdout.split())
+    assert "tests/CLAUDE.md: these cases never run, because there is no CLAUDE.md" in output
 
 
 def test_an_instruction_file_has_no_triggers(repo):
@@ -128,5 +134,7 @@ def test_a_file_with_no_cases_is_only_listed(tmp_path):
     listed = repo.cli("list")
     assert "1 skill and 1 instruction file, 1 with cases, 1 changed" in listed.stdout
     assert "CLAUDE" not in listed.stderr
+    assert [row["name"] for row in json.loads(repo.cli("list", "--json").stdout)] == ["hello"]
+    assert "CLAUDE" not in repo.cli("list", "--changed").stdout
     named = repo.cli(*run, "CLAUDE.md")
     assert (named.returncode, "skilltrial init CLAUDE.md" in named.stderr) == (2, True)

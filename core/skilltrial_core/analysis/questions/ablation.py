@@ -35,7 +35,7 @@ class Control(Enum):
     """A version with none of the parts. Only cases in which the whole skill beats it can measure a part."""
 
     NO_SKILL = "none"
-    FRONT_MATTER = "the front matter alone"
+    FRONT_MATTER = "the version with every part cut"
 
 
 @frozen

@@ -14,6 +14,7 @@ from skilltrial.sources import subjects
 from skilltrial.sources.requirements.scan import Requirements
 from skilltrial.sources.subjects import Subject
 from skilltrial.text import one_line
+from skilltrial_core.records.subjects import SubjectKind
 from skilltrial_core.text import plural
 
 _NOT_TRIED = "note: no image was built and no verifier was tried"
@@ -31,6 +32,7 @@ class CheckReport:
     warnings: int
     containers: bool  # whether any image or verifier was tried
     findings: tuple[CheckFinding, ...]  # the warnings first, then the errors
+    kinds: tuple[SubjectKind, ...] = ()  # the kind of each subject that `skills` counts; not in the JSON
 
 
 def check(request: CommandRequest, names: Sequence[str], *, containers: bool) -> CheckReport:
@@ -58,14 +60,16 @@ def check(request: CommandRequest, names: Sequence[str], *, containers: bool) ->
     findings = [*result.findings, *(container_findings or ())]
     findings.sort(key=lambda finding: (finding.level is Level.ERROR, finding.skill or ""))
     errors = sum(finding.level is Level.ERROR for finding in findings)
+    checked = chosen or static.expected_to_run(request.repo, all_skills)
     return CheckReport(
-        skills=len(chosen or static.expected_to_run(request.repo, all_skills)),
+        skills=len(checked),
         cases=len(result.cases),
         refused=result.refused,
         errors=errors,
         warnings=len(findings) - errors,
         containers=container_findings is not None,
         findings=tuple(findings),
+        kinds=tuple(subject.kind for subject in checked),
     )
 
 

@@ -25,9 +25,13 @@ class ListedSkill:
 
 
 def list_skills(
-    request: CommandRequest, *, only_changed: bool
+    request: CommandRequest, *, only_changed: bool, for_script: bool
 ) -> tuple[list[ListedSkill], list[SubjectKind]]:
-    """Return the rows to show, and the kind of every subject. Warn about what a run could not test."""
+    """Return the rows to show, and the kind of every subject. Warn about what a run could not test.
+
+    An instruction file with no cases is left out of a list that says what to run, which is so with either
+    option.
+    """
     repo, reporter = request.repo, request.reporter
     all_skills, base = subjects.discover(repo), repo.base(request.settings.base)
     changed = changes.changed_subjects(repo, all_skills, base)
@@ -44,6 +48,8 @@ def list_skills(
         if only_changed and skill.path not in changed:
             continue
         count, refused = cases.count_with_refusals(repo, skill)
+        if (only_changed or for_script) and not (count or skill.needs_cases):
+            continue
         for message in refusals.describe_refusals(refused):
             reporter.warn(f"{skill.name}: {message}")
         is_changed, other_paths = skill.path in changed, skill.paths[1:]

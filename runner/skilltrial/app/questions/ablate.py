@@ -46,9 +46,8 @@ class _SplitSkill:
     all_parts: list[Piece]
     parts: list[Piece]  # the parts that are tested; a `CutParts` holds indexes into this list
     editable_paths: Collection[str]  # the files that a patch may change
-    request_bytes: Mapping[
-        Piece, int | None
-    ]  # what each part adds to every request, if the agent always sends it
+    # What each part adds to every request, if the agent always sends it.
+    request_bytes: Mapping[Piece, int | None]
 
     def without(self, cut: CutParts) -> Tree:
         """Return the skill's files with these parts removed."""
@@ -90,6 +89,7 @@ class _MeasuredPart:
     comparison: Comparison  # the whole skill against the skill without this part
     tallies: CaseTallies  # of that comparison, in the first round
     assessment: PartAssessment
+    counted_tokens: int | None  # what the gateway saw the part add to a request
 
 
 def ablate(request: CommandRequest, name: str, part_names: Sequence[str] = ()) -> SavedAnswer | DryRun:
@@ -122,7 +122,8 @@ def ablate(request: CommandRequest, name: str, part_names: Sequence[str] = ()) -
         bundle = rounds.run_first_round(reports, "ablate", _PATCH_SUFFIX)
         tallies = [rounds.tallies(bundle, comparison) for comparison in comparisons]
         assessments = ablation.assess_parts(rounds, tallies)
-        parts = list(map(_MeasuredPart, split.parts, sizes, comparisons, tallies, assessments))
+        counted = [loaded_parts.counted_tokens(bundle, comparison) for comparison in comparisons]
+        parts = list(map(_MeasuredPart, split.parts, sizes, comparisons, tallies, assessments, counted))
         sensitive_cases = ablation.sensitive_cases(rounds, assessments, cases)
         tool_inputs = _load_tool_inputs(context, experiment.arms[0], bundle)
         reasons = [_reason_to_keep(split, part, bundle, sensitive_cases, tool_inputs) for part in parts]
@@ -225,7 +226,7 @@ def _part_result(
     tokens = estimate_tokens(part.size) if entry and is_text(entry.data) else None
 
     request_bytes = split.request_bytes[piece]
-    request_tokens = None if request_bytes is None else estimate_tokens(request_bytes)
+    request_tokens = None if request_bytes is None else part.counted_tokens or estimate_tokens(request_bytes)
 
     with_part, without_part = tokens_by_arm[NEW], tokens_by_arm[part.comparison.baseline]
     extra_tokens = None if with_part is None or without_part is None else round(with_part - without_part, 1)
@@ -254,6 +255,7 @@ def _part_result(
         tokens=tokens,
         trial_tokens=extra_tokens,
         request_tokens=request_tokens,
+        request_tokens_counted=part.counted_tokens is not None,
         opened=opened,
         opened_of=trial_count,
         could_hide=could_hide,

@@ -1,6 +1,7 @@
 """Work out which parts of a subject `ablate` can test with an agent, and what each adds to every request."""
 
 import os
+import statistics
 from collections.abc import Sequence
 
 from attrs import evolve
@@ -14,6 +15,7 @@ from skilltrial.sources.subjects import pieces
 from skilltrial.sources.subjects.imports import imports_of
 from skilltrial.sources.subjects.pieces import Piece
 from skilltrial.tree import Tree
+from skilltrial_core.records.bundle import Bundle, Comparison
 
 
 def measure(
@@ -44,6 +46,27 @@ def measure(
         for part in parts
         if (part.start or 0) < lines_read.get(part.path, 0)
     }
+
+
+def counted_tokens(bundle: Bundle, comparison: Comparison) -> int | None:
+    """Return how many more tokens the first request had on the comparison's subject than on its baseline.
+
+    This is the median over the pairs in which both first requests held the instruction file. It is None if
+    there is no such pair, or if the server's counts show no increase.
+    """
+    differences = []
+    for case in bundle.cases:
+        tokens = {
+            (trial.arm, trial.number): trial.run.evidence.first_prompt_tokens
+            for trial in case.trials
+            if trial.run and trial.run.evidence
+        }
+        for (arm, number), with_part in tokens.items():
+            without_part = tokens.get((comparison.baseline, number))
+            if arm == comparison.subject and with_part and without_part:
+                differences.append(with_part - without_part)
+    median = statistics.median_low(differences or [0])
+    return median if median > 0 else None
 
 
 def _project_files(files: SubjectFiles, cases: Sequence[Case]) -> Tree:

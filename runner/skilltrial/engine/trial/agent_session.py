@@ -61,6 +61,8 @@ class AgentSession:
         outage and the whole run is being stopped.
         """
         session = self.gateway_session
+        if session:
+            result = evolve(result, first_prompt_tokens=session.first_prompt_tokens)
         if outage:
             if self.gateway.stop_reason:
                 raise RunStopped(self.gateway.stop_reason)

@@ -139,7 +139,7 @@ def with_evidence(run: Run, result: AgentResult, detector: InstructionDetector, 
     if run.ending is Ending.ERROR:
         return run
     if run.usage.requests or result.skill_readable is None:
-        evidence = detector.evidence() if installed else detector.leak_evidence()
+        evidence = detector.evidence(result.first_prompt_tokens) if installed else detector.leak_evidence()
     else:
         how = "the file was readable in the workspace" if result.skill_readable else "the file was not there"
         evidence = SkillEvidence(result.skill_readable, how, mounted=installed)

@@ -41,12 +41,12 @@ class SubjectEdit:
         return evolve(new if main and main.link is None else previous, tree=tree)
 
     def _describe_move(self) -> str:
-        """Return a sentence on the move, and the diff of the names that do not hold the text."""
-        moved = self._moved_paths
-        before = self._previous.tree.where(lambda entry: entry.path in moved - {self._previous.main_file})
-        after = self._new.tree.where(lambda entry: entry.path in moved - {self._new.main_file})
-        sentence = f"The text moves from {self._previous.main_file} to {self._new.main_file}.\n"
-        return sentence + versions.diff(before, after)
+        """Return a diff that says where the text moves, and shows the other files that the move changes."""
+        old_path, new_path = self._previous.main_file, self._new.main_file
+        before = self._previous.tree.where(lambda entry: entry.path in self._moved_paths - {old_path})
+        after = self._new.tree.where(lambda entry: entry.path in self._moved_paths - {new_path})
+        move = f"--- a/{old_path}\n+++ b/{new_path}\n+(the text of {old_path} moves to {new_path})\n"
+        return move + versions.diff(before, after)
 
 
 def _paths_of_move(previous: SubjectFiles, new: SubjectFiles) -> set[str]:
