@@ -193,6 +193,7 @@ class SkillEvidence:
     `forced` is false if the skill was only installed, so that the agent was free not to load it. In such a
     run, `first_loaded` names the installed skill that the agent loaded first, which may be another skill.
     An instruction file is never invoked. There, `forced` says whether the agent sends it in every run.
+    If the first model request held that file, `first_prompt_tokens` is the size of that request.
     """
 
     reached: bool
@@ -200,6 +201,7 @@ class SkillEvidence:
     mounted: bool | None = None
     forced: bool = True
     first_loaded: str | None = None
+    first_prompt_tokens: Count | None = None
 
 
 @frozen

@@ -492,7 +492,11 @@ def _describe_request_tokens(parts: Sequence[PartResult]) -> str:
     if len(estimated) == len(parts):
         return f"{start} They are estimated at four bytes each."
     counted = f"{start} They were measured on the first request of each trial"
-    return f"{counted}, except for {join_names(estimated)}, where they are estimated." if estimated else f"{counted}."
+    return (
+        f"{counted}, except for {join_names(estimated)}, where they are estimated."
+        if estimated
+        else f"{counted}."
+    )
 
 
 def _ablation_notes(result: AblateResult) -> list[str]:

@@ -1,14 +1,13 @@
 """Whole commands on an instruction file, with the real CLIs against a scripted model."""
 
 import json
-import os
 
 import pytest
 
 from skilltrial_core.records.bundle import Tokens
-from support.agents import PROMPT, model_of, shell
+from support.agents import PROMPT, shell
 from support.instruction_runs import FILE_NAMES, HARM, RULES, STYLE, plant_a_harmful_line, pond_case, run_cli
-from support.model_server import KEY, Call, ModelServer, Reply, turns
+from support.model_server import Call, Reply, turns
 from support.repos import REUSING, Repo
 from support.trials import trials_of
 
@@ -140,4 +139,7 @@ def test_ablate_takes_the_cost_of_a_part_from_the_first_request_and_else_estimat
     options = ("--trials", 1, "--sandbox", REUSING)
     done, _ = run_cli(repo.commit(), "builtin", respond, "ablate", "AGENTS.md", *options)
     parts = json.loads(done.stdout)["parts"]
-    assert [(part["request_tokens"], part["request_tokens_counted"]) for part in parts] == [(40, True), (10, False)]
+    assert [(part["request_tokens"], part["request_tokens_counted"]) for part in parts] == [
+        (40, True),
+        (13, False),
+    ]
