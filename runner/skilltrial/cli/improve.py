@@ -45,7 +45,7 @@ _TARGETS = ("body", "description")
 def improve(
     skill: str, rounds: int, drafts: int, target: str, apply: bool, as_json: bool, **shared: object
 ) -> int:
-    """Search for an edit that makes a skill better, and test it on held-out cases.
+    """Search for an edit that makes a skill better, and test it on unseen cases.
 
     An author reads the failures in half of the cases, and writes small edits. The best edit is then tested on
     fresh trials of the other half. A confirmed gain is written as a patch.
