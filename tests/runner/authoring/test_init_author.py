@@ -141,7 +141,7 @@ def test_every_sound_case_is_kept_with_its_source(planted):
 
 def test_no_faulty_case_is_kept_and_each_has_its_reason(planted):
     reasons = {case["name"]: case["reason"] for case in planted.report["dropped"]}
-    assert "always passed without the skill" in reasons.pop("easy")
+    assert "passed every trial of its pilot" in reasons.pop("easy")
     assert reasons.keys() == FAULTS.keys()
     assert {name: reason for name, reason in reasons.items() if FAULTS[name][1] not in reason} == {}
 

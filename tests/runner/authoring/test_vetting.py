@@ -91,7 +91,7 @@ def test_hard_cases_and_one_guard_are_kept_and_a_converted_case_needs_no_pilot(v
     }
     (dropped,) = vetted.selection.dropped
     assert dropped.draft.name == "easy"
-    assert "always passed without the skill" in dropped.reason
+    assert "passed every trial of its pilot" in dropped.reason
 
 
 def test_the_pilot_never_has_the_skill(vetted):
