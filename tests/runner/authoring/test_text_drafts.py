@@ -28,6 +28,11 @@ def reply_to(question):
         return "1. The reply gives one short name.\n2. It follows the guide.\n"
     if "different messages" in question:
         return '1. "Merge this."' if "different job" in question else "1. Name it.\n2. What do I call it?"
+    if "one short request" in question:
+        return 'User: "Please name it."'
+    if "one new input" in question:
+        setting = question.partition("job, about ")[2].partition(".")[0]
+        return f"Input: Ticket PAY-7 of {setting}\nBranch: fix/PAY-7"
     setting = question.partition("works on ")[2].partition(".")[0]
     return f'User: "Ticket PAY-7 of {setting} needs a name."\nAssistant: fix/PAY-7'
 
@@ -74,17 +79,20 @@ def test_only_questions_for_the_body_show_the_body(repo):
         ("body", False),
     ]
     assert parsed(drafts[0]).rubric == ("The reply gives one short name.",)
-    assert [(parsed(each).settings.sections, parsed(each).settings.overdoing) for each in drafts[3:]] == [
-        (("Format",), False),
-        (("Tickets",), False),
-        ((), True),
-    ]
+    assert parsed(drafts[3]).turns == ("Please name it.\n\nTicket PAY-7 of a bank's systems",)
+    assert [parsed(each).settings.overdoing for each in drafts[3:]] == [False, False, True]
+
+
+def test_the_cases_of_a_long_skill_are_spread_over_its_sections(repo):
+    repo.write({path: text + "More words. " * 200 for path, text in SKILL.items()})
+    drafts = drafter(repo, TextAuthor()).draft().to_check
+    assert [parsed(each).settings.sections for each in drafts[3:]] == [("Format",), ("Tickets",), ()]
 
 
 def test_an_answer_copied_from_the_skills_examples_makes_a_draft_faulty_until_it_is_rewritten(repo):
     def reply(question):
         if "was rejected" in question:
-            return 'User: "Name a branch for PROJ-12."'
+            return "Input: PROJ-12"
         return "feat/PROJ-12" if "assistant's reply" in question else reply_to(question)
 
     writing = drafter(repo, TextAuthor(reply), wanted=1)

@@ -5,6 +5,8 @@ Each question asks for one small thing, so that a model of three billion paramet
 
 import re
 
+from attrs import evolve
+
 from skilltrial import limits
 from skilltrial.authoring.cases import trigger_set
 from skilltrial.authoring.cases.assignment import Assignment
@@ -15,6 +17,7 @@ from skilltrial_core.records.provenance import CaseSource
 _GUIDE_BYTES = 12 * limits.KB  # This leaves room for a reply in the smallest local model's context.
 _EXPECTATION_BYTES = 4 * limits.KB
 _MAX_LISTED_FILES = 40
+_SHORT_GUIDE_CHARACTERS = 2000
 
 # A small model repeats itself and the guide's examples, unless each question gives it another setting.
 _SETTINGS = (
@@ -29,8 +32,12 @@ Write one message that a user sends to this assistant. The user works on {settin
 The message says what the user wants done, and gives all the input that the job needs. Make up new \
 names and numbers. It does not contain the result, and does not say how to do the job."""
 _CONCRETE = "The message is about one concrete task."
-_LIKE_THE_GUIDE = "Give the input in the same form as the guide does."
-_SECTION = 'The task tests the guide\'s section "{section}".'
+# A small model that has read the guide puts the result into a whole message, so it is asked for the parts.
+_INPUT = """\
+Make up one new input for this job, about {setting}. Write it in the same form as the guide's inputs, with \
+new names and numbers. Write only the input, and not the result."""
+_TASK = "Rewrite the job as one short request from a user, with no details and no examples."
+_SECTION = 'The input tests the guide\'s section "{section}".'
 _OVERDOING = "This user clearly asks for something different from what the guide says, just this once."
 _REWRITE = """\
 A user's message to this assistant was written as a test, and was rejected.
@@ -66,17 +73,41 @@ _WANT_ANOTHER_JOB = (
 
 _LIST_ITEM = re.compile(r"(?m)^ *(?:\d+[.)]|[-*]) +(\S.*)$")
 _REQUEST_OPENING = 'User: "'
+_INPUT_OPENING = "Input:"
 _RUBRIC_OPENING = "1. The reply"
 
 
-def request_job(assignment: Assignment, source: CaseSource, number: int, section: str | None) -> TextJob:
-    """Return the job that asks for the prompt of a source's case with this number, counted from 0."""
-    focus = _CONCRETE if source is CaseSource.DESCRIPTION else _LIKE_THE_GUIDE
-    if section:
-        focus += f" {_SECTION.format(section=section)}"
-    return _request_job(
-        assignment, source, number, _REQUEST.format(setting=_setting(assignment, number), focus=focus)
+def request_job(assignment: Assignment, number: int) -> TextJob:
+    """Return the job that asks for a prompt from the description alone. `number` counts cases from 0."""
+    question = _REQUEST.format(setting=_setting(assignment, number), focus=_CONCRETE)
+    return _request_job(assignment, CaseSource.DESCRIPTION, number, question)
+
+
+def input_job(assignment: Assignment, number: int, section: str | None, reason: str = "") -> TextJob:
+    """Return the job that asks for the input of a case from the body. `reason` is the last one's fault."""
+    question = _INPUT.format(setting=_setting(assignment, number))
+    question += f" {_SECTION.format(section=section)}" if section else ""
+    question += f" An earlier input was rejected: {reason}" if reason else ""
+    job = _request_job(assignment, CaseSource.BODY, number, question)
+    return evolve(job, opening=_INPUT_OPENING, temperature=0.6)
+
+
+def task_job(assignment: Assignment, number: int) -> TextJob:
+    """Return the job that asks for the sentence before an input. It shows neither the body nor the input."""
+    return TextJob(
+        name=f"the task of prompt {number + 1} of {assignment.subject.name}",
+        prompt=_introduction(assignment, CaseSource.DESCRIPTION) + _TASK,
+        opening=f"{_REQUEST_OPENING}Please",
+        max_tokens=40,
+        may_be_cut=True,
+        temperature=0.3,
+        attempt=f"{assignment.attempt} {number}",
     )
+
+
+def sections_to_ask_for(assignment: Assignment) -> list[str]:
+    """Return the sections that inputs are asked for. For a short guide, that only confuses the model."""
+    return assignment.sections if len(assignment.subject.document.body) > _SHORT_GUIDE_CHARACTERS else []
 
 
 def overdoing_job(assignment: Assignment, number: int) -> TextJob:
@@ -169,6 +200,16 @@ def read_request(result: AuthorResult) -> str | None:
     message, *rest = re.split(r"\n+\W*(?:Assistant|Reply|Answer)\W*:", reply, maxsplit=1)
     is_whole = bool(rest) or result.ending is Ending.FINISHED
     return (message.removeprefix('"').strip() or None) if is_whole else None
+
+
+def read_input(result: AuthorResult) -> str | None:
+    """Return the input in a reply, or None if it was cut off. It ends at a blank line or at a new label."""
+    reply = result.reply.strip().removeprefix(_INPUT_OPENING).strip()
+    if reply.startswith("```"):
+        block = re.match(r"(?s)```.*?\n```", reply)
+        return block[0] if block else None
+    given, *rest = re.split(r"\n\s*\n|\n[*`]*[A-Z][\w ]{0,20}:", reply, maxsplit=1)
+    return (given.strip() or None) if rest or result.ending is Ending.FINISHED else None
 
 
 def read_list(result: AuthorResult) -> list[str]:

@@ -19,7 +19,7 @@ from skilltrial.text import one_line
 from skilltrial_core.records.provenance import CaseSource
 
 _ANSWER_SAMPLES = 2  # An exact answer is required only if the model gives it this many times out of as many.
-_MAX_JOBS_PER_DRAFT = 2 + _ANSWER_SAMPLES  # the prompt, the answers and the rubric
+_MAX_JOBS_PER_DRAFT = 3 + _ANSWER_SAMPLES  # the input, the task, the answers and the rubric
 
 _NO_PROMPT = "The author's reply had no whole message of a user. Write one short message."
 _NO_RUBRIC = "The author wrote no usable rubric for it. Write a clearer task."
@@ -41,6 +41,11 @@ class _TextCase:
     answer: str | None = None
     rubric: Sequence[str] = ()
     fault: str | None = None
+
+    @property
+    def has_separate_input(self) -> bool:
+        """Return whether the prompt is joined from a task and an input, which are asked for separately."""
+        return self.source is CaseSource.BODY and not self.overdoing
 
 
 class TextDrafter(Drafter):
@@ -69,12 +74,14 @@ class TextDrafter(Drafter):
         """Ask for a new prompt for each faulty draft. A converted one stays faulty."""
         converted = [each for each in faulty if each.draft.source is CaseSource.CONVERTED]
         returned = [(self._cases[each.draft.name], each.reason) for each in faulty if each not in converted]
+        # The new prompt need not be one on which overdoing would hurt.
+        cases = [_TextCase(case.source, case.number, case.section) for case, _ in returned]
         jobs = [
-            text_prompts.rewrite_job(self.assignment, case.source, case.number, case.prompt, reason)
-            for case, reason in returned
+            text_prompts.input_job(self.assignment, new.number, new.section, reason)
+            if new.has_separate_input
+            else text_prompts.rewrite_job(self.assignment, new.source, new.number, old.prompt, reason)
+            for new, (old, reason) in zip(cases, returned, strict=True)
         ]
-        # The new prompt is written for no section, and need not be one on which overdoing would hurt.
-        cases = [_TextCase(case.source, case.number) for case, _ in returned]
         self._write(cases, jobs)
         drafts = self._drafts(cases)
         return evolve(drafts, faulty=(*converted, *drafts.faulty))
@@ -88,7 +95,7 @@ class TextDrafter(Drafter):
 
     def _plan(self) -> list[_TextCase]:
         """Return the cases to write. Those from the body are spread evenly over its sections."""
-        total, headings = self.assignment.drafts_per_source, self.assignment.sections
+        total, headings = self.assignment.drafts_per_source, text_prompts.sections_to_ask_for(self.assignment)
         ordinary = total - self.assignment.overdoing_drafts
         cases = [_TextCase(CaseSource.DESCRIPTION, number) for number in range(total)]
         for index in range(total):
@@ -102,13 +109,23 @@ class TextDrafter(Drafter):
         """Return the job that asks for a case's prompt."""
         if case.overdoing:
             return text_prompts.overdoing_job(self.assignment, case.number)
-        return text_prompts.request_job(self.assignment, case.source, case.number, case.section)
+        if case.has_separate_input:
+            return text_prompts.input_job(self.assignment, case.number, case.section)
+        return text_prompts.request_job(self.assignment, case.number)
+
+    def _prompt_from(self, case: _TextCase, result: AuthorResult) -> str:
+        """Return a case's prompt from the reply to its first job, or an empty text if there is none."""
+        if not case.has_separate_input:
+            return text_prompts.read_request(result) or ""
+        (task_result,) = self._run([text_prompts.task_job(self.assignment, case.number)])
+        task, given = text_prompts.read_request(task_result), text_prompts.read_input(result)
+        return f"{task}\n\n{given}" if task and given else ""
 
     def _write(self, cases: Sequence[_TextCase], prompt_jobs: Sequence[TextJob]) -> None:
         """Fill in each case's prompt from its job, and then what decides the case."""
         topic = f"{self.assignment.subject.name} {trigger_set.description_of(self.assignment.subject)}"
         for case, result in zip(cases, self._run(prompt_jobs), strict=True):
-            case.prompt = text_prompts.read_request(result) or ""
+            case.prompt = self._prompt_from(case, result)
             case.fault = None if case.prompt else _NO_PROMPT
             self._name(case, text_cases.case_name(case.prompt, topic))
         # An author that has not seen the body could only guess at an exact answer.
