@@ -1,11 +1,13 @@
 """Set-up for all tests. It removes the machine's model variables, and provides the real Docker Engine."""
 
 import functools
+import gc
 import os
 import sys
 
 import pytest
 
+from support import supervisor_server
 from support.repos import NO_CLOUD, is_foreign
 
 collect_ignore = ["skills"]
@@ -47,6 +49,28 @@ def docker_problem():
     except Exception as error:
         return f"the Docker Engine does not answer; install and start Docker ({error})"
     return None
+
+
+@pytest.fixture(autouse=True)
+def forked_supervisors(request):
+    """Start the supervisors of worktree sandboxes as forks, except in the tests of the sandboxes."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name != "sandboxes":
+            patch.setattr(
+                "skilltrial.sandboxes.worktree._start_supervisor", supervisor_server.start_supervisor
+            )
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from searching the modules and tests, which live until the end."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from support import forks
+from support import forks, supervisor_server
 
 # Python runs this folder's `sitecustomize.py` at start-up if the folder is on PYTHONPATH. So does a fork.
 SITE_FOLDER = str(Path(__file__).parent / "site")
@@ -99,10 +99,7 @@ class ForkServers:
     def _start_server(self):
         argv = [sys.executable, "-P", "-c", _PROGRAM, Path(__file__).parent.parent]
         # Python sets up its streams for the kind of file that it starts with, so stdout is a pipe.
-        server, connection = forks.start_server(argv, env=self._env, stdout=subprocess.PIPE)
-        atexit.register(server.communicate)
-        atexit.register(connection.close)  # This runs first, and makes the server exit.
-        return connection
+        return forks.start_server(argv, env=self._env, stdout=subprocess.PIPE)
 
 
 class _Output(threading.Thread):
@@ -124,10 +121,11 @@ class _Output(threading.Thread):
 
 def main(descriptor):
     """Serve the requests that arrive on this descriptor, and run each command in a fork."""
-    from support import supervisor_server
+    gc.disable()  # Imports make little garbage, so looking for it only costs time.
+    from skilltrial.sandboxes import worktree
 
-    gc.disable()  # Imports make little garbage, and looking for it takes a third of their time.
-    supervisor_server.install()
+    supervisor_server.connect()
+    worktree._start_supervisor = supervisor_server.start_supervisor
     request, (stdout, stderr, imported) = forks.serve(descriptor, _preload)
     gc.enable()
     preloaded = set(sys.modules)

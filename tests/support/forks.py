@@ -14,12 +14,13 @@ import subprocess
 import tempfile
 
 _MAX_DESCRIPTORS = 8
+_servers = []  # `Popen` warns if its object is dropped while the process runs.
 
 
 def start_server(argv, **options):
-    """Start a program that calls `serve`, and return the process and the connection to it.
+    """Start a program that calls `serve`, and return the connection to it.
 
-    The program's last argument is the descriptor of its end. It exits when the connection is closed.
+    The program's last argument is the descriptor of its end. It exits after this process and its forks.
     """
     connection, server_end = socket.socketpair()
     with server_end:
@@ -27,7 +28,8 @@ def start_server(argv, **options):
         process = subprocess.Popen(
             [*argv, str(descriptor)], pass_fds=[descriptor], stdin=subprocess.DEVNULL, **options
         )
-    return process, connection
+    _servers.append(process)
+    return connection
 
 
 class Fork:

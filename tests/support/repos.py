@@ -9,7 +9,10 @@ from pathlib import Path
 
 from support.fork_server import SITE_FOLDER, ForkServers, startup_variables
 
-GIT = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+GIT = (
+    *("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"),
+    *("-c", "commit.gpgsign=false", "-c", "maintenance.auto=false"),
+)
 
 # A sandbox that only tests have: a worktree whose trials a later run reuses.
 REUSING = "reusing-worktree"

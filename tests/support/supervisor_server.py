@@ -1,9 +1,10 @@
-"""Starts the supervisors of worktree sandboxes as forks, for the commands that the fork server runs.
+"""Starts the supervisors of worktree sandboxes as forks of a server.
 
 Starting Python takes almost half the time of a short trial. The tests of the sandboxes, and every command
 in a new interpreter, still start their supervisors as the product does.
 """
 
+import functools
 import os
 import sys
 from pathlib import Path
@@ -20,14 +21,19 @@ serve(int(sys.argv[3])); main()
 """
 
 
-def install():
-    """Start the server, and make this process and its forks use it for their worktree sandboxes."""
+@functools.cache
+def connect():
+    """Return the connection to this process's server, which the first call starts. Forks inherit it."""
     from skilltrial.sandboxes import worktree
 
     folders = Path(worktree.__file__).parent, Path(__file__).parent.parent
     argv = [sys.executable, *worktree._PYTHON_OPTIONS, "-c", _PROGRAM, *folders]
-    _, connection = forks.start_server(argv, env={}, cwd="/", stdout=DEVNULL, stderr=DEVNULL)
-    worktree._start_supervisor = lambda stream, variables: forks.Fork(connection, variables, [stream])
+    return forks.start_server(argv, env={}, cwd="/", stdout=DEVNULL, stderr=DEVNULL)
+
+
+def start_supervisor(stream, variables):
+    """Start a supervisor as a fork. This replaces `worktree._start_supervisor`."""
+    return forks.Fork(connect(), variables, [stream])
 
 
 def serve(descriptor):
