@@ -5,6 +5,7 @@ release can read. If a class has a `validate` method, the codec calls it after r
 ValueError if the fields contradict each other.
 """
 
+import functools
 import json
 import math
 import reprlib
@@ -224,4 +225,8 @@ _converter.register_structure_hook(float, _read_float)
 _converter.register_structure_hook_factory(_is_bounded, _make_bounded_hook)
 _converter.register_structure_hook_factory(_is_optional, _make_optional_hook)
 _converter.register_structure_hook_factory(_is_container, _make_container_hook)
-_converter.register_structure_hook_factory(attrs.has, _make_record_hook)
+# cattrs forgets its hooks whenever it meets a new type of container, and would generate each record's again.
+_converter.register_structure_hook_factory(attrs.has, functools.cache(_make_record_hook))
+_converter.register_unstructure_hook_factory(
+    attrs.has, functools.cache(_converter.gen_unstructure_attrs_fromdict)
+)

@@ -41,7 +41,7 @@ _MAKE_WORKTREE = """
 git init --quiet --bare --template= "$1/repository" && cd "$1/repository" &&
 empty=$(git mktree) &&
 commit=$(git -c user.name=skilltrial -c user.email=skilltrial@localhost commit-tree -m Start "$empty") &&
-git worktree add --quiet --detach "$1/workspace" "$commit" && chmod -R a-w "$1/skills"
+git worktree add --quiet --no-checkout --detach "$1/workspace" "$commit" && chmod -R a-w "$1/skills"
 """
 # A checkout has its own repository. The copy keeps the modification times, by which its files are recognised.
 _COPY_CHECKOUT = 'cp -pPR "$2/." "$1/workspace" && chmod -R a-w "$1/skills"'

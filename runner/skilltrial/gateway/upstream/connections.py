@@ -163,7 +163,10 @@ class ConnectionPool:
                 raise UserError("the base URL is not an http:// or https:// URL; correct it")
             if not (credential.isascii() and credential.isprintable()):
                 raise UserError("the API key contains a line break or an invalid character; copy it again")
-            self._tls = httpx2.create_ssl_context()
+            if url.scheme == "https":
+                self._tls = httpx2.create_ssl_context()
+            else:  # Loading the trusted certificates takes 30 ms. This context trusts none.
+                self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             self._idle.append(self._new_connection())
         except (UserError, RunStopped) as error:
             self.setup_error = str(error)
