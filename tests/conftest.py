@@ -56,6 +56,7 @@ def forked_supervisors(request):
     """Start the supervisors of worktree sandboxes as forks, except in the tests of the sandboxes."""
     with pytest.MonkeyPatch.context() as patch:
         if request.path.parent.name != "sandboxes":
+            supervisor_server.connect()
             patch.setattr(
                 "skilltrial.sandboxes.worktree._start_supervisor", supervisor_server.start_supervisor
             )

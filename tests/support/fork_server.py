@@ -158,8 +158,7 @@ def _make_json_converters():
     modules = [module for name, module in sys.modules.items() if name.startswith("skilltrial")]
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
     documents = [cls for cls in classes if attrs.has(cls) and _is_document(attrs.fields_dict(cls))]
-    # cattrs empties its cache whenever it meets a new type of container, so only the second pass fills it.
-    for document in documents * 2:
+    for document in documents:
         codec._converter.get_structure_hook(document)
         codec._converter.get_unstructure_hook(document)
 

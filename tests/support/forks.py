@@ -8,6 +8,7 @@ import contextlib
 import gc
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -69,45 +70,52 @@ class Fork:
 def serve(descriptor, before_fork=lambda request: None):
     """Fork for each request. Return only in a fork, with the request and its file descriptors."""
     clients = {}  # The socket on which each running fork's exit status is awaited, by process id.
-    signal.signal(signal.SIGCHLD, lambda *_: _report_exits(clients))
-    with socket.socket(fileno=descriptor) as connection:
-        while received := socket.recv_fds(connection, 1, _MAX_DESCRIPTORS)[1]:
+    with socket.socket(fileno=descriptor) as connection, _child_exits() as exits:
+        while True:
+            if exits in select.select([connection, exits], [], [])[0]:
+                exits.recv(4096)
+                _report_exits(clients)
+                continue
+            if not (received := socket.recv_fds(connection, 1, _MAX_DESCRIPTORS)[1]):
+                os._exit(0)
             client, request_file, *descriptors = received
             with os.fdopen(request_file, "rb") as file:
                 request = json.load(file)
             before_fork(request)
             gc.freeze()  # Otherwise the garbage collector of each fork would touch, and so copy, every page.
-            if _fork(client, clients):
+            if not (pid := os.fork()):
+                _close_all([client, *clients.values()])
                 return request, descriptors
-            for unused in descriptors:
-                os.close(unused)
-    os._exit(0)
+            clients[pid] = client
+            _send_number(client, pid)
+            _close_all(descriptors)
 
 
-def _fork(client, clients):
-    """Fork, send the client the new process's id, and return whether this is the new process."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])  # The fork may end before it is in `clients`.
-    pid = os.fork()
-    clients[pid] = client
-    if pid:
-        _send_number(client, pid)
-    else:
+@contextlib.contextmanager
+def _child_exits():
+    """Yield a socket that becomes readable whenever a child process ends."""
+    reader, writer = socket.socketpair()
+    with reader, writer:
+        writer.setblocking(False)
+        signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        yield reader
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        for unused in clients.values():
-            os.close(unused)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
-    return not pid
+        signal.set_wakeup_fd(-1)
 
 
 def _report_exits(clients):
     """Send the exit status of each fork that has ended to its client."""
     for pid in list(clients):
-        with contextlib.suppress(ChildProcessError):  # Another SIGCHLD may interrupt this loop, and be first.
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                client = clients.pop(pid)
-                _send_number(client, os.waitstatus_to_exitcode(status))
-                os.close(client)
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            _send_number(clients[pid], os.waitstatus_to_exitcode(status))
+            os.close(clients.pop(pid))
+
+
+def _close_all(descriptors):
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def _send_number(client, number):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 from support.fork_server import SITE_FOLDER, ForkServers, startup_variables
@@ -28,6 +29,8 @@ NO_CLOUD = {
     "GOOGLE_APPLICATION_CREDENTIALS": os.devnull,
     "CLOUDSDK_CONFIG": os.devnull,
 }
+
+_FORK_SERVERS_LOCK = threading.Lock()  # Some tests run commands from several threads.
 
 
 def is_foreign(variable):
@@ -95,7 +98,8 @@ class Repo:
     def cli(self, *args, env=None, timeout=600):
         """Run skilltrial to its end. Use a fork server, unless `env` changes how Python starts."""
         variables = {name: os.fspath(value) for name, value in _command_environment(args, env).items()}
-        servers = _fork_servers()
+        with _FORK_SERVERS_LOCK:
+            servers = _fork_servers()
         if startup_variables(variables) != servers.startup_variables:
             return self.cli_in_new_interpreter(*args, env=env, timeout=timeout)
         result = servers.run(list(map(str, args)), cwd=self.root, env=variables, timeout=timeout)

@@ -23,7 +23,7 @@ serve(int(sys.argv[3])); main()
 
 @functools.cache
 def connect():
-    """Return the connection to this process's server, which the first call starts. Forks inherit it."""
+    """Return the connection to this process's server. The first call starts it, and is not thread-safe."""
     from skilltrial.sandboxes import worktree
 
     folders = Path(worktree.__file__).parent, Path(__file__).parent.parent

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import docker
@@ -29,22 +30,41 @@ def stored(repo):
     return len(list(repo.root.glob(".git/skilltrial/store/runs/*/run.json")))
 
 
-@pytest.mark.parametrize(
-    ("agent", "delay", "ending"),
-    [
-        (calling(PARROT), 600, "error"),
-        (f"{calling('true').replace('curl', 'curl -m 2')}; echo gave up", 600, "error"),
-        (f"{calling('true').replace('curl', 'curl -m 1.5')}; sleep 1.5; echo gave up", 2, "error"),
-        (calling(calling(calling(PARROT))), 2, "finished"),
-        (calling("sleep 600"), 2, "out of time"),
-        (f"while :; do {calling('true')}; done", 0.2, "out of time"),
-    ],
-    ids=["silent", "left waiting", "answered too late", "slow", "slow, and then it hangs", "it loops"],
-)
-def test_a_slow_server_never_makes_the_agent_fail(tmp_path, agent, delay, ending):
-    repo = hello_repo(tmp_path)
+# Each has the agent's command, the seconds that the server takes to reply, and how the trials must end.
+SLOW_SERVERS = {
+    "silent": (calling(PARROT), 600, "error"),
+    "left waiting": (f"{calling('true').replace('curl', 'curl -m 2')}; echo gave up", 600, "error"),
+    "answered too late": (
+        f"{calling('true').replace('curl', 'curl -m 1.5')}; sleep 1.5; echo gave up",
+        2,
+        "error",
+    ),
+    "slow": (calling(calling(calling(PARROT))), 2, "finished"),
+    "slow, and then it hangs": (calling("sleep 600"), 2, "out of time"),
+    "it loops": (f"while :; do {calling('true')}; done", 0.2, "out of time"),
+}
+
+
+def run_with_slow_server(folder, agent, delay):
+    repo = hello_repo(folder)
     with ModelServer(lambda request: Reply(delay=delay)) as server:
         repo.cli(*run(agent, 4, *WORKTREE), env=keyed(server))
+    return repo
+
+
+@pytest.fixture(scope="module")
+def slow_runs(tmp_path_factory):
+    """Make all the runs at once, because they mostly wait. Return a future of each one's repository."""
+    with ThreadPoolExecutor(len(SLOW_SERVERS)) as pool:
+        return {
+            name: pool.submit(run_with_slow_server, tmp_path_factory.mktemp("slow"), agent, delay)
+            for name, (agent, delay, _) in SLOW_SERVERS.items()
+        }
+
+
+@pytest.mark.parametrize("name", SLOW_SERVERS)
+def test_a_slow_server_never_makes_the_agent_fail(slow_runs, name):
+    repo, (_, _, ending) = slow_runs[name].result(), SLOW_SERVERS[name]
     assert (endings(repo), stored(repo)) == ({ending}, 0 if ending == "error" else 2)
 
 
