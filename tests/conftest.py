@@ -26,6 +26,11 @@ LONG_FILES = (
     "reports/test_own_files.py",
     "released/test_released.py",
     "judge/test_documents.py",
+    "review/test_review.py",
+    "app/test_improve.py",
+    "authoring/test_init_author.py",
+    "sandboxes/test_lifecycle.py",
+    "sources/test_git_states.py",
 )
 
 for name in list(filter(is_foreign, os.environ)):

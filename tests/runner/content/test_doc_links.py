@@ -1,5 +1,6 @@
 """Check that every relative link and anchor in the README, the changelog and the docs resolves."""
 
+import functools
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -18,6 +19,7 @@ def link_targets(page):
     return [token.attrs[key] for token in tokens for key in ("href", "src") if key in token.attrs]
 
 
+@functools.cache
 def anchors(page):
     """Return the anchors that GitHub gives to a page's headings."""
     tokens = MARKDOWN.parse(page.read_text())
@@ -33,7 +35,7 @@ def broken_links(page):
         if url.scheme:
             continue
         path = page.parent / unquote(url.path) if url.path else page
-        if not path.exists() or (url.fragment and url.fragment not in anchors(path)):
+        if not path.exists() or (url.fragment and url.fragment not in anchors(path.resolve())):
             broken.append(target)
     return broken
 

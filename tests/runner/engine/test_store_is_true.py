@@ -1,5 +1,7 @@
 """A run that uses the store gives the same results as a fresh run, after any edit or damage."""
 
+import functools
+import hashlib
 import json
 import random
 import secrets
@@ -59,6 +61,8 @@ def damage(store, chance):
 
 def test_a_run_from_the_store_equals_a_fresh_one_after_any_edit(tmp_path, monkeypatch):
     reuse_worktree_trials(monkeypatch)
+    # The hash of the agent's variable is slow on purpose, and most runs have the same value.
+    monkeypatch.setattr(hashlib, "scrypt", functools.cache(hashlib.scrypt))
     chance, repo = random.Random(11), Repo(tmp_path / "repo")
     value = dict.fromkeys(INPUTS.split(), 0)
     edits = [*value, "damage", "damage", "nothing", *chance.sample(sorted(value), 4)]  # these are undone
