@@ -250,3 +250,20 @@ def test_an_image_that_cannot_reach_the_node_is_named(space, monkeypatch, variab
     spec = SandboxSpec(Image(None, "0" * 20, "/workspace"), Environment())
     with pytest.raises(SandboxError, match=cause), space.provider().open(spec):
         pass
+
+
+def test_a_case_gets_the_repository_and_its_set_up_and_can_rename_a_folder(space, tmp_path):
+    case = "tests/skills/word/move"
+    files = {
+        "skills/word/SKILL.md": skill_md("word", "Move it."),
+        "src/deep/app.py": "app\n",
+        f"{case}/case.md": f"---\nrepository: true\n---\n{CASE}",
+        f"{case}/setup.sh": "touch installed",
+        f"{case}/verifier/verify.sh": '[ "$(ls | xargs)" = "core installed" ] && test -f core/deep/app.py',
+    }
+    repo = Repo(tmp_path / "repo").write(files).commit()
+    options = ("--agent-command", "git mv src core", "--trials", 1, "--json", *ON_CLUSTER)
+    done = repo.cli("run", "word", *options, env=space.variables)
+    assert done.returncode == 0, done.stderr
+    [results] = json.loads(done.stdout)["skills"]
+    assert [arm["success_rate"] for arm in results["arms"].values()] == [1, 1]

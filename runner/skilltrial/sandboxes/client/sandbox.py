@@ -96,6 +96,7 @@ class SupervisedSandbox:
             grader_folders=layout.grader_folders,
             trusted_shells=dict(layout.trusted_shells),
             variables=dict(self._spec.environment.variables),
+            has_checkout=self._spec.environment.checkout is not None,
             lifetime=self._spec.lifetime,
             silence_timeout=self._connection.silence_timeout,
             heartbeat_interval=self._connection.heartbeat_interval,

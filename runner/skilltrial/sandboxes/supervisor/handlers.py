@@ -3,13 +3,15 @@
 import contextlib
 import os
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
-from . import files, resources
+from . import files, landlock, resources
 from .grader_environment import DEFAULT_PATH, GraderEnvironment
 from .loop import EventLoop
 from .processes import Process, ProcessTree
 from .relay import Relay
+from .renames import FolderRenames
 from .snapshot import FileSnapshot, find_writable_paths
 from .wire import DATA, REPLY, Frame
 
@@ -61,6 +63,10 @@ class CallHandlers:
         self._commands_by_pid: dict[int, _RunningCommand] = {}
         self.processes: dict[int, Process] = {}  # By channel.
         self.relay = Relay(loop)
+        has_layers = self._in_container and settings["has_checkout"]
+        self._renames = (
+            FolderRenames(loop, self._workspace, self._was_folder_at_start) if has_layers else None
+        )
         self.process_tree = ProcessTree(self._report_exit)
 
         for path in settings["required_paths"]:
@@ -196,8 +202,8 @@ class CallHandlers:
             files.make_folder(self._workspace)  # The agent has locked, removed or replaced it.
         oom_kills = self._count_oom_kills()
         variables = {**variables, "PWD": self._workspace, **call.head["variables"]}
-        hidden = self._folders_to_hide(is_setup=call.head["setup"])
-        process = Process(self._loop, call.channel, argv, variables, self._workspace, call.body, hidden)
+        prepare = partial(self._prepare_command, self._folders_to_hide(is_setup=call.head["setup"]))
+        process = Process(self._loop, call.channel, argv, variables, self._workspace, call.body, prepare)
         self.processes[call.channel] = process
         self._commands_by_pid[process.pid] = _RunningCommand(call.channel, oom_kills)
         self.process_tree.groups.add(process.pid)
@@ -213,6 +219,16 @@ class CallHandlers:
         self.process_tree.kill_agent()
         self.relay.close()
         return _NO_RESULT
+
+    def _prepare_command(self, hidden: list[str] | None) -> None:
+        """Prepare a command's process. Unless `hidden` is None, a new Landlock domain hides those folders."""
+        if self._renames:
+            self._renames.watch_this_process()
+        if hidden is not None:
+            landlock.restrict_self(hidden)
+
+    def _was_folder_at_start(self, path: str) -> bool:
+        return self._first_snapshot is not None and self._first_snapshot.has_folder(path)
 
     def _folders_to_hide(self, *, is_setup: bool) -> list[str] | None:
         """Return the folders that Landlock must hide from a new command, or None if it needs no Landlock.

@@ -6,19 +6,18 @@ into a grader.
 """
 
 import contextlib
-import ctypes
 import os
 import stat
 import struct
 from collections.abc import Iterator, Sequence
 
 from . import files
+from .syscalls import forbid_new_privileges, syscall
 
 # The system call numbers, which are the same on amd64 and arm64.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _QUERY_VERSION = 1
 _RULE_PATH_BENEATH = 1
-_PR_SET_NO_NEW_PRIVS = 38
 # Access rights.
 _READ_AND_WRITE, _MAKE_AND_REMOVE, _MOVE, _TRUNCATE = 0b110, 0b1_1111_1111_0000, 1 << 13, 1 << 14
 
@@ -33,7 +32,7 @@ def restrict_self(hidden: Sequence[str]) -> None:
         return
     file_rights = _READ_AND_WRITE | (_TRUNCATE if version > 2 else 0)
     folder_rights = file_rights | _MAKE_AND_REMOVE | _MOVE
-    ruleset = _syscall(_CREATE_RULESET, struct.pack("=Q", folder_rights), 8, 0)
+    ruleset = syscall(_CREATE_RULESET, struct.pack("=Q", folder_rights), 8, 0)
     allowed = list(_paths_outside(hidden))
     for folder in filter(os.path.isdir, hidden):
         allowed += [f"{folder}/{name}" for name in os.listdir(folder)]
@@ -41,24 +40,15 @@ def restrict_self(hidden: Sequence[str]) -> None:
         with contextlib.suppress(OSError):
             fd = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             rights = folder_rights if stat.S_ISDIR(os.fstat(fd).st_mode) else file_rights
-            _syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
-    ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    _syscall(_RESTRICT_SELF, ruleset, 0)
-
-
-def _syscall(number: int, *arguments: int | bytes) -> int:
-    """Make a system call and return its result. Raise `OSError` if it fails."""
-    values = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
-    result = int(ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), *values))
-    if result < 0:
-        raise OSError(ctypes.get_errno(), "a Landlock system call failed")
-    return result
+            syscall(_ADD_RULE, ruleset, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, fd), 0)
+    forbid_new_privileges()
+    syscall(_RESTRICT_SELF, ruleset, 0)
 
 
 def _version() -> int:
     """Return the kernel's Landlock version, or 0 if it has none."""
     try:
-        return _syscall(_CREATE_RULESET, 0, 0, _QUERY_VERSION)
+        return syscall(_CREATE_RULESET, 0, 0, _QUERY_VERSION)
     except OSError:
         return 0
 

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from . import landlock
 from .loop import EventLoop, read_available
 from .services import KILL_FAILED, KILL_TIMEOUT, ServiceProcesses, read_process_table
 from .wire import ABORT, CHUNK_BYTES, CREDIT, DATA, STDERR, WINDOW_BYTES, Frame
@@ -31,7 +30,7 @@ def become_supervisor() -> None:
 class Process:
     """One running command. It writes the command's stdin, and sends its output on a channel.
 
-    Unless `hidden` is None, the command runs in its own Landlock domain, which hides those folders.
+    `prepare` is called in the forked child, before it becomes the command.
     """
 
     def __init__(
@@ -42,7 +41,7 @@ class Process:
         variables: dict[str, str],
         folder: str,
         stdin: bytes,
-        hidden: list[str] | None,
+        prepare: Callable[[], None],
     ) -> None:
         self._loop = loop
         self._channel = channel
@@ -58,7 +57,7 @@ class Process:
                 os.close(fd)
             raise
         if self.pid == 0:
-            _exec_in_child(argv, variables, folder, child_fds, hidden)
+            _exec_in_child(argv, variables, folder, child_fds, prepare)
         for fd in child_fds:
             os.close(fd)
         for fd in parent_fds:
@@ -200,7 +199,7 @@ class ProcessTree:
 
 
 def _exec_in_child(
-    argv: list[str], variables: dict[str, str], folder: str, streams: list[int], hidden: list[str] | None
+    argv: list[str], variables: dict[str, str], folder: str, streams: list[int], prepare: Callable[[], None]
 ) -> NoReturn:
     """Replace a forked child with the command. If that fails, exit with 126 or 127, as a shell does."""
     try:
@@ -208,8 +207,7 @@ def _exec_in_child(
         for number, fd in enumerate(streams):
             os.dup2(fd, number)
         signal.set_wakeup_fd(-1)
-        if hidden is not None:
-            landlock.restrict_self(hidden)
+        prepare()
         os.closerange(3, 4096)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)

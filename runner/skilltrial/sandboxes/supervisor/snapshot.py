@@ -110,6 +110,11 @@ class FileSnapshot:
                 status.st_mode, size, status.st_ctime_ns, digest, from_checkout
             )
 
+    def has_folder(self, path: str) -> bool:
+        """Return whether an absolute path was a folder below the base when the snapshot was taken."""
+        recorded = self._recorded.get(self._relative(path)) if path.startswith(f"{self._base}/") else None
+        return recorded is not None and stat.S_ISDIR(recorded.mode)
+
     def remove_added(self) -> None:
         """Remove every file and folder that was made since the snapshot."""
         existing = [path for path, status in self._walk() if status]
