@@ -1,6 +1,6 @@
 """Grades and judges the trials of an earlier run again, with the current checks and judge. No agent runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve, field, frozen
 
@@ -58,8 +58,21 @@ def keep_regradable_cases(bundle: Bundle, cases: Sequence[Case], store: Store, s
         raise UserError(
             f"There is nothing to regrade: the store {store.root} holds no trial of the last run of "
             f"{bundle.path} whose task is unchanged. Run `skilltrial run {bundle.skill}` to make new trials."
+            + _advice_on_moved_base(bundle, current)
         )
     return evolve(bundle, cases=kept)
+
+
+def _advice_on_moved_base(bundle: Bundle, current: Mapping[str, Case]) -> str:
+    """Return a sentence that names the commit of the stored trials, if their case now gets another one."""
+    for record in bundle.cases:
+        environment = current[record.name].task.environment if record.name in current else None
+        checkout = environment.checkout if environment and environment.repository is True else None
+        if checkout and record.commit not in (None, checkout.commit):
+            return (
+                f" The base has moved since that run, so to keep its trials, pass `--base {record.commit}`."
+            )
+    return ""
 
 
 def _gradable_runs(record: CaseRecord) -> list[Run]:

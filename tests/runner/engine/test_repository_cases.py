@@ -1,10 +1,13 @@
 """Trials whose workspace is a checkout of the repository."""
 
 import json
+import os
 import tarfile
 
 import pytest
 
+from skilltrial import paths
+from skilltrial.sandboxes.images import checkouts
 from support.model_server import ModelServer, judging
 from support.repos import Repo, skill_md
 from support.trials import PARROT, keyed, skill_files, trials_of
@@ -12,14 +15,18 @@ from support.trials import PARROT, keyed, skill_files, trials_of
 CASES = "tests/skills/hello"
 SOURCE = "".join(f"line {number}\n" for number in range(50))
 FILES = {"src/app.py": SOURCE, "src/same.py": "same\n", "src/gone.py": "gone\n", "src/check.py": "kept\n"}
+FILES |= {"lib/deep/a.py": "a\n"}
 # It edits a file of the checkout and one of the set-up, rewrites one as it was, and deletes one.
 AGENT = (
     "git status --short; git log --format=%s; cat installed; "
     "sed -i 's/line 20$/fixed/' src/app.py; echo agent >> README.md; echo same > src/same.py; "
-    "rm src/gone.py; cat .env; echo by-agent > src/new.py"
+    "rm src/gone.py; cat .env; echo by-agent > src/new.py; "
+    # An overlay file system cannot rename these folders by itself.
+    "git mv lib core; git mv core lib; git mv lib/deep lib/moved; git mv lib core"
 )
 VERIFIER = (
     "grep -q fixed src/app.py && grep -qx kept src/check.py && test -f src/same.py && test -f installed"
+    " && test -f core/moved/a.py && test ! -e lib"
 )
 
 
@@ -61,7 +68,8 @@ def test_every_arm_gets_the_commit_with_the_fixture_laid_over_it(finished):
 def test_the_diffs_show_only_what_the_agent_changed(finished):
     _, trials, _ = finished
     changes = {change["path"]: change for change in trials[0]["run"]["changes"]}
-    assert changes.keys() == {"src/app.py", "src/gone.py", "src/new.py", "README.md"}
+    moved = ("lib/deep/a.py", "core/moved/a.py")
+    assert changes.keys() == {"src/app.py", "src/gone.py", "src/new.py", "README.md", *moved}
 
     def edits(path):
         return [line for line in changes[path]["diff"].splitlines() if line[0] in "+-"]
@@ -82,7 +90,7 @@ def test_the_store_has_no_unchanged_file_and_no_tracked_secret(finished):
     for archive in ("workspace.tar", "originals.tar"):
         with tarfile.open(folder / archive) as tar:
             stored |= {name for name in tar.getnames() if not name.startswith(".")}
-    assert stored == {"src/app.py", "src/new.py", "README.md"}
+    assert stored == {"src/app.py", "src/new.py", "README.md", "core/moved/a.py"}
     assert "[masked .env]" in trials[0]["run"]["answer"]
     assert not any(b"tracked-secret-value" in file.read_bytes() for file in folder.iterdir())
 
@@ -90,6 +98,25 @@ def test_the_store_has_no_unchanged_file_and_no_tracked_secret(finished):
 def test_the_set_up_runs_once_in_a_container_and_in_every_worktree(finished):
     _, trials, sandbox = finished
     assert len({trial["run"]["answer"] for trial in trials}) == (1 if sandbox == "docker" else 2)
+
+
+def test_an_edited_document_is_no_uncommitted_change_and_edited_code_reaches_no_arm(tmp_path):
+    skill = {".claude/skills/hello/SKILL.md": skill_md("hello", "Follow docs/style.md and src/app.py.")}
+    case = {
+        "tests/.claude/skills/hello/fix/case.md": "---\nrepository: true\n---\n## Prompt\nFix it.\n",
+        "tests/.claude/skills/hello/fix/verifier/verify.sh": "true",
+    }
+    repo = Repo(tmp_path).write(skill | case | {"docs/style.md": "old\n", "src/app.py": "whole\n"}).commit()
+    repo.write({"docs/style.md": "new\n", "src/app.py": "needs another file of the branch\n"})
+    agent = "git status --short; git reflog; git log --format=%s; cat docs/style.md src/app.py"
+    answers = {
+        trial["arm"]: trial["run"]["answer"] for trial in run(repo, "--sandbox", "worktree", agent=agent)
+    }
+    assert {arm: answer.split() for arm, answer in answers.items()} == {
+        arm: ["Initial", "commit", style, "whole"]
+        for arm, style in (("new", "new"), ("previous", "old"), ("none", "new"))
+    }
+    assert "The edit to src/app.py is not measured" in json.dumps(repo.report("hello.results.json"))
 
 
 @pytest.mark.docker
@@ -102,6 +129,9 @@ def test_a_stored_trial_is_graded_again_on_the_checkout_after_the_base_has_moved
     ).commit()
     for trial in run(repo, agent=agent):
         assert trial["reused"] and trial["grade"]["verifier"] == {"passed": True, "output": "regraded\n"}
+    commit = repo.git("rev-parse", "main").strip()
+    refused = repo.write({"src/later.py": ""}).commit().cli("regrade", "hello")
+    assert refused.returncode == 2 and f"--base {commit}" in " ".join(refused.stderr.split())
 
 
 @pytest.mark.docker
@@ -114,6 +144,18 @@ def test_an_image_keeps_what_it_installed_but_not_its_clone_and_a_service_runs_i
     files = {"Dockerfile": dockerfile, "setup.sh": "sleep 600 &", "fix/verifier/verify.sh": verifier}
     repo = project(tmp_path, **{f"{CASES}/{name}": text for name, text in files.items()})
     assert [trial["grade"]["verifier"]["passed"] for trial in run(repo)] == [True, True]
+
+
+def test_only_the_images_of_checkouts_that_were_not_used_for_a_week_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "cache_folder", lambda: tmp_path)
+    checkouts.record_use("skilltrial-box:old", "skilltrial-box:used-again")
+    for record in tmp_path.glob("*/*"):
+        os.utime(record, (0, 0))
+    checkouts.record_use("skilltrial-box:used-again", "skilltrial-setup:new")
+    removed = []
+    for _ in range(2):
+        checkouts.remove_unused(removed.append)
+    assert removed == ["skilltrial-box:old"]
 
 
 def test_eval_runs_a_folder_of_cases_with_rubrics_on_a_strangers_skill(tmp_path):

@@ -1,7 +1,11 @@
 """Which files of the repository a case with the key `repository` gets."""
 
+import gzip
 import hashlib
+import io
+import json
 import subprocess
+import zipfile
 
 import pytest
 
@@ -9,6 +13,7 @@ from skilltrial import limits
 from skilltrial.app.workflow.checkout import fetch_pinned_commits
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.repository import Repository
+from skilltrial.tree import Tree
 from support.repos import Repo, skill_md
 
 BODY = "Always run the linter twice, and name every branch after a river."
@@ -123,6 +128,29 @@ def test_git_has_one_commit_and_no_other_objects(crowded):
     assert not any(user_root in path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
+def zipped(name, text):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(name, text)
+    return buffer.getvalue()
+
+
+def test_archives_and_json_files_that_hold_the_skill_are_left_out(tmp_path):
+    body = f'{BODY}\nSay "déjà vu".'
+    copies = {
+        "all.zip": zipped("skills/style/SKILL.md", "An older version."),
+        "plugin.tgz": gzip.compress(Tree.of({"notes/any.md": body}).to_tar()),
+        "index.json": json.dumps({"text": body}),
+    }
+    others = {"other.zip": zipped("review/SKILL.md", "Review."), "log.gz": gzip.compress(b"log")}
+    others |= {"cut.zip": copies["all.zip"][:40], "cut.tgz": copies["plugin.tgz"][:30]}
+    repo = project(tmp_path / "repo", copies | others, body)
+    repo.git("bundle", "create", "-q", "backup.bundle", "main")
+    unrelated = Repo(tmp_path / "unrelated").write({"a": "a"}).commit()
+    unrelated.git("bundle", "create", "-q", str(repo.root / "data.bundle"), "main")
+    assert set(checkout_of(repo.commit()).paths) == {*others, "data.bundle", "src/app.py"}
+
+
 def test_true_means_the_base_and_a_ref_means_that_commit(tmp_path):
     repo = project(tmp_path)
     repo.git("tag", "1.10")
@@ -231,10 +259,12 @@ def test_a_dockerfile_gets_only_the_files_that_it_copies(tmp_path):
     assert set(build.by_path) == {"Dockerfile", "package.json", "package-lock.json", "lib/a/b.py"}
 
 
-def test_only_edits_to_the_tracked_files_that_a_skill_names_are_laid_over_the_checkout(tmp_path):
-    body = "Follow docs/style.md, docs/same.md and docs/new.md, and see src/app.py."
-    repo = project(tmp_path, {"docs/style.md": "old", "docs/same.md": "same"}, body)
-    repo.write({"docs/style.md": "new", "docs/new.md": "untracked", "src/app.py": "the fix"})
-    assert set(only_case(repo).task.fixture.by_path) == {"docs/style.md", "src/app.py"}
-    # A later version of the code could hold the answer to a task at a pinned commit.
+def test_only_edits_to_the_tracked_documents_and_scripts_of_a_skill_are_laid_over_the_checkout(tmp_path):
+    body = "Follow docs/style.md, docs/same.md and docs/new.md, see src/app.py, and run scripts/lint.sh."
+    tools = {"scripts/lint.sh": "cat config/lint.json", "config/lint.json": "{}"}
+    repo = project(tmp_path, tools | {"docs/style.md": "old", "docs/same.md": "same"}, body)
+    repo.write({"docs/style.md": "new", "docs/new.md": "untracked", "src/app.py": "half of a refactoring"})
+    repo.write({path: f"{text}\n" for path, text in tools.items()})
+    assert set(only_case(repo).task.fixture.by_path) == {"docs/style.md", *tools}
+    # A later version of a script could hold the answer to a task at a pinned commit.
     assert set(only_case(repo.write(case("main"))).task.fixture.by_path) == {"docs/style.md"}

@@ -1,19 +1,34 @@
 """Prepares a new sandbox's workspace before the agent starts."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 
 from attrs import evolve
 
 from skilltrial import limits
-from skilltrial.case import Script, Task
+from skilltrial.case import CHECKOUT_TIME, Script, Task
 from skilltrial.engine.consent import NetworkOpener
 from skilltrial.engine.grading import missing_tools
 from skilltrial.engine.grading.scripts import ScriptRole, run_script
 from skilltrial.engine.trial import entrypoint
 from skilltrial.errors import SandboxError
-from skilltrial.sandboxes.protocol import Image, Sandbox
+from skilltrial.sandboxes.protocol import Command, Image, Sandbox
 from skilltrial.settings import DEFAULT_TIMEOUT
 from skilltrial.tree import Entry, Tree
+
+# With a fixed date, a stored trial gets the same commit when it is graded again.
+_AMEND_COMMIT = f"""
+[ -d .git ] || exit
+export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 GIT_LITERAL_PATHSPECS=1
+export GIT_COMMITTER_NAME=Developer GIT_COMMITTER_EMAIL=developer@sandbox.invalid
+export GIT_COMMITTER_DATE="{CHECKOUT_TIME} +0000"
+own_git() {{
+    git -c safe.directory="*" -c core.hooksPath=/dev/null -c core.logAllRefUpdates=false "$@"
+}}
+own_git update-index --add --replace -- "$@" &&
+own_git commit --quiet --amend --no-edit --no-gpg-sign --allow-empty --only -- "$@" &&
+rm -f .git/COMMIT_EDITMSG
+"""
 
 
 def set_up_workspace(
@@ -37,6 +52,8 @@ def set_up_workspace(
         task = evolve(task, setup=None, fixture=task.fixture.where(lambda entry: entry.path not in own_paths))
     if task.fixture:
         sandbox.put(task.fixture, sandbox.workspace)
+    if task.environment.checkout and task.project.files:
+        _add_to_commit(sandbox, list(task.project.files.by_path), timeout)
     if startup:
         sandbox.put(Tree(Entry(f"{folder.strip('/')}/") for folder in startup.folders), "/")
     sandbox.take_snapshot()
@@ -67,6 +84,18 @@ def set_up_once(sandbox: Sandbox, task: Task, timeout: float, network: NetworkOp
     has_services = sandbox.end_setup()
     sandbox.remove([script_folder])
     return not has_services
+
+
+def _add_to_commit(sandbox: Sandbox, paths: Sequence[str], timeout: float) -> None:
+    """Make these files part of the checkout's commit.
+
+    Each arm has its own version of the project's files. As uncommitted changes, they would show the edit
+    under test in `git diff` on one arm and not on another. A failure is ignored, because the image may have
+    no git, and a set-up may have removed the repository or left a merge unfinished.
+    """
+    deadline = time.monotonic() + timeout
+    argv = ["sh", "-c", _AMEND_COMMIT, "sh", *paths]
+    sandbox.run(Command(argv, lambda: deadline - time.monotonic(), trusted=True))
 
 
 def _run_setup_script(sandbox: Sandbox, script: Script, timeout: float, variables: Mapping[str, str]) -> str:

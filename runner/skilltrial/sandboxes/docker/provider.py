@@ -85,6 +85,8 @@ class DockerProvider:
 
     def ensure_set_up(self, spec: SandboxSpec, key: str, set_up: Callable[[Sandbox], bool]) -> Image:
         """Run `set_up` in a container and commit that, unless the engine has the result already."""
+        from skilltrial.sandboxes.images import checkouts
+
         source = sandbox_tag(spec.image)
         tag = make_tag("setup", digest_of(source, key))
 
@@ -101,6 +103,7 @@ class DockerProvider:
             self.engine.api.tag(source, *tag.split(":"))  # This tells later runs not to try again.
 
         with self.engine.as_user_error("The result of setup.sh could not be kept"):
+            checkouts.record_use(tag)
             self.library.ensure_tag(tag, make)
             build_id = self.engine.api.inspect_image(tag)["Id"]
             if build_id == self.engine.api.inspect_image(source)["Id"]:
@@ -108,6 +111,7 @@ class DockerProvider:
             # Each run of a script may leave other files, so stored changes are valid only on this result.
             image = evolve(spec.image, build_id=build_id, is_set_up=True)
             self.engine.api.tag(tag, *sandbox_tag(image).split(":"))
+            checkouts.record_use(sandbox_tag(image))
         return image
 
     def prepare(self, runtime: str | None) -> None:

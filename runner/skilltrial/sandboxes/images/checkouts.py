@@ -1,14 +1,43 @@
-"""Streams a checkout of the user's repository as a tar archive, for a layer of an image."""
+"""Streams a checkout as a tar archive for a layer of an image, and removes the unused images of checkouts."""
 
+import contextlib
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from skilltrial import limits
+import docker.errors
+
+from skilltrial import limits, paths
 from skilltrial.sandboxes.images import layout
 from skilltrial.sandboxes.supervisor import files
+
+_UNUSED_SECONDS = 7 * 86400
+
+
+def record_use(*tags: str) -> None:
+    """Record that a run uses these images of a checkout now. Docker itself keeps no time of last use."""
+    with contextlib.suppress(OSError):
+        _uses_folder().mkdir(parents=True, exist_ok=True)
+        for tag in tags:
+            (_uses_folder() / tag.replace(":", "@")).touch()
+
+
+def remove_unused(remove_image: Callable[[str], object]) -> None:
+    """Remove the images of checkouts that no run has used for a week. Each commit of the base adds one."""
+    for record in _uses_folder().glob("skilltrial-*@*"):
+        # An image that is in use stays, and is tried again the next time.
+        with contextlib.suppress(OSError, docker.errors.APIError):
+            if time.time() - record.stat().st_mtime > _UNUSED_SECONDS:
+                with contextlib.suppress(docker.errors.NotFound):
+                    remove_image(record.name.replace("@", ":"))
+                record.unlink()
+
+
+def _uses_folder() -> Path:
+    return paths.cache_folder() / "checkout-images"
 
 
 def as_tar(folder: Path) -> Iterator[bytes]:

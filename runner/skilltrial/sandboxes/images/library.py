@@ -190,6 +190,7 @@ class ImageLibrary:
             self._reporter.say(
                 f"Adding {len(checkout.paths):,} files of commit {checkout.commit[:12]} to the image, once."
             )
+            checkouts.remove_unused(self._engine.api.remove_image)
             archive = checkouts.as_tar(checkout.folder())
             config = {"Entrypoint": ["/bin/sh", "-c", 'cd "$0" && rm -rf -- "$@"', image.workspace, *stale]}
             with self._engine.temporary_container(sandbox_tag(image), config | {"Cmd": []}, {}) as container:
@@ -201,6 +202,7 @@ class ImageLibrary:
                     api.put_archive(container, image.workspace, archive)
                 self.commit(container, sandbox_tag(result))
 
+        checkouts.record_use(sandbox_tag(result))
         self.ensure_tag(sandbox_tag(result), make)
         checkout.folder()  # Diffs need it even if the image exists. A failure now costs no trial.
         return result

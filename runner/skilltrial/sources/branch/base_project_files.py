@@ -103,6 +103,7 @@ class _Edits:
         self._named: set[str] = set()  # The files that the skill or its code names one by one.
         self._left_out: dict[str, Reason] = {}
         self._has_checkout = False
+        self._source_code: set[str] = set()  # The files of which a checkout keeps its own version.
 
     def add_case(
         self, case: Case, old: LoadedFiles, new: LoadedFiles, old_project: ProjectFiles, changed: set[str]
@@ -114,6 +115,9 @@ class _Edits:
             before, after = old.tree.get(path), new.tree.get(path)
             # A file is also on only one arm if only one version of the skill names it. That is not an edit.
             if before == after or not ((before and after) or file.source in changed or path in changed):
+                continue
+            if case.task.environment.repository and (new if after else old).is_source_code(path):
+                self._source_code.add(path)
                 continue
             if file.is_direct:
                 self._named.add(path)
@@ -142,7 +146,12 @@ class _Edits:
             )
 
     def warnings(self) -> Iterator[str]:
-        """Yield a message for the other edited files that a case replaces with its own."""
+        """Yield a message for the other edited files that a case or its checkout replaces with its own."""
+        if self._source_code:
+            yield (
+                f"The edit to {list_paths(sorted(self._source_code))} is not measured by the cases with "
+                "`repository`, because every arm gets the project's code from the case's commit."
+            )
         paths_by_cases: dict[str, list[str]] = {}
         for path, case_names in sorted(self._replaced_in.items()):
             if path in self.measured or path not in self._named:

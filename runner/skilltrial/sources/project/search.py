@@ -72,6 +72,7 @@ class ProjectFile(NamedTuple):
     source: str  # The path in the repository of the regular file that has the content.
     folder: str | None = None  # The folder that the file came with, if the file itself is not named.
     is_direct: bool = False  # Whether the skill or its code names the file, and not only some document.
+    is_tool: bool = False  # Whether it is a script, or a file that a script uses.
 
 
 @define
@@ -91,6 +92,7 @@ class _Document(NamedTuple):
     path: str | None  # Its path in the workspace, or None for a file that is installed with a skill.
     project: str  # The folder of the project whose skill led to it.
     role: Role
+    is_tool: bool = False
 
 
 def is_project_skill(repo: Repository, subject: Subject) -> bool:
@@ -153,7 +155,7 @@ class _Search:
         self._found = FoundFiles()
         self._pending: list[_Document] = []
         self._queued: set[str] = set()
-        self._added_as: set[tuple[str, Role | None]] = set()
+        self._added_as: set[tuple[str, Role | None, bool]] = set()
         self._hidden_tests: dict[str, Callable[[str], bool]] = {}
         self._total_bytes = 0
 
@@ -175,7 +177,7 @@ class _Search:
     def _queue_skill(self, skill: Subject, project: str) -> None:
         """Queue a skill's files, and add the subagent that its front matter names."""
         for source in self._index.files_in(skill.path):
-            self._pending.append(_Document(source, None, project, Role.INSTRUCTIONS))
+            self._pending.append(_Document(source, None, project, Role.INSTRUCTIONS, self._is_script(source)))
         if isinstance(agent := skill.document.meta.get("agent"), str):
             for start in dict.fromkeys([project, "."]):
                 for path, source in self._index.matches(join(start, _SUBAGENTS_FOLDER)):
@@ -252,7 +254,8 @@ class _Search:
             role = Role.INSTRUCTIONS if is_direct else Role.DOCUMENT
         else:
             role = Role.CODE if is_direct else None
-        is_added = self._add(destination, ProjectFile(source, None, is_direct), path, project, role)
+        is_tool = self._is_script(source) or (named_in.is_tool and not is_document)
+        is_added = self._add(destination, ProjectFile(source, None, is_direct, is_tool), path, project, role)
         if is_added and role is Role.INSTRUCTIONS and parent(destination) != ".":
             self._add_folder(parent(destination), parent(path), self._index.matches(parent(path)), project)
 
@@ -272,7 +275,7 @@ class _Search:
                 return
         for path, source in matches:
             if self._skill_around(source) in (None, owner):  # A folder does not bring the skills in it.
-                file = ProjectFile(source, destination)
+                file = ProjectFile(source, destination, is_tool=self._is_script(source))
                 role = Role.IN_FOLDER if source.lower().endswith(_DOCUMENT_SUFFIXES) else None
                 self._add(join(destination, relative(path, folder)), file, path, project, role)
 
@@ -296,19 +299,20 @@ class _Search:
             return False
         earlier = found.files.get(destination)
         if earlier and earlier.source == source:
-            found.files[destination] = max(earlier, file, key=_directness)
-            if (destination, role) in self._added_as:
+            is_tool = earlier.is_tool or file.is_tool
+            found.files[destination] = max(earlier, file, key=_directness)._replace(is_tool=is_tool)
+            if (destination, role, file.is_tool) in self._added_as:
                 return False
         size = 0 if earlier else self._index.sizes([source])[0]
         if reason := self._reason_to_leave_out(path, source, earlier, size):
             found.left_out[source] = reason
             return False
-        self._added_as.add((destination, role))
+        self._added_as.add((destination, role, file.is_tool))
         found.files.setdefault(destination, file)
         found.links.update(link for link in (path, *ancestors(path)) if path != source)
         self._total_bytes += size
         if role:
-            self._pending.append(_Document(source, destination, project, role))
+            self._pending.append(_Document(source, destination, project, role, file.is_tool))
         return True
 
     def _reason_to_leave_out(

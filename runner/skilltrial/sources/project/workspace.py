@@ -48,20 +48,33 @@ class LoadedFiles:
         return ProjectFiles(files, tuple(sorted(self.found.subject_folders)))
 
     def _to_lay_over(self, checkout: Checkout, task: Task, files: Tree) -> Tree:
-        """Return the tracked files that differ from the checkout's, so that their edits are measured.
+        """Return the tracked documents and scripts that differ from the checkout's, to measure their edits.
 
-        A pinned commit gets only documents, because later code could hold the answer to its task.
+        A pinned commit gets only documents, because a later script could hold the answer to its task.
         """
         is_pinned = task.environment.repository is not True
         in_checkout = checkout.read(files.by_path)
         setup = task.setup.tree if task.setup else Tree()
 
         def is_laid_over(entry: Entry) -> bool:
-            if entry.path in self.untracked or (is_pinned and not entry.path.lower().endswith(".md")):
+            if entry.path in self.untracked or self.is_source_code(entry.path):
+                return False
+            if is_pinned and not _is_markdown(entry.path):
                 return False
             return entry != in_checkout.get(entry.path) and not may_write(setup, entry.path)
 
         return files.where(is_laid_over)
+
+    def is_source_code(self, path: str) -> bool:
+        """Return whether a file is neither Markdown nor used by a script. A checkout keeps its own version.
+
+        A branch may change such a file together with others, so its version alone could break the project.
+        """
+        return path in self.found.files and not (_is_markdown(path) or self.found.files[path].is_tool)
+
+
+def _is_markdown(path: str) -> bool:
+    return path.lower().endswith((".md", ".mdx", ".markdown"))
 
 
 def _own_files(task: Task, wanted: Collection[str]) -> set[str]:

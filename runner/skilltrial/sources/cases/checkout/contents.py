@@ -1,6 +1,7 @@
 """Search the content of a commit's files, and keep the result on disk so that the next run need not."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,10 +9,14 @@ from pathlib import Path
 from attrs import frozen
 
 from skilltrial import limits
+from skilltrial.case import SKILL_FILE
 from skilltrial.errors import UserError
 from skilltrial.files import write_atomically
+from skilltrial.sources.cases.checkout import archives
+from skilltrial.sources.cases.checkout.hidden import UnderTest
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.git.views import CommitView
+from skilltrial.sources.parsing import names
 from skilltrial.sources.subjects.versions import is_lfs_pointer
 from skilltrial.tree import digest_of
 from skilltrial.version import __version__
@@ -26,7 +31,7 @@ class SearchResult:
     """What a search of a commit found."""
 
     size: int  # The total size of its files in bytes, without the content of Git LFS files.
-    matches: Sequence[str]  # The files that quote one of the texts, and skilltrial's own HTML pages.
+    matches: Sequence[str]  # The copies of what is under test, and skilltrial's own HTML pages.
     lfs_pointers: Sequence[str]
 
 
@@ -44,28 +49,60 @@ def require_within_limits(commit: str, files: int, size: int) -> None:
     )
 
 
-def search(view: CommitView, commit: str, texts: Sequence[str], cache: Path) -> SearchResult:
-    """Find the files that quote any of these texts, whatever their white space. Check the limits first."""
+def search(view: CommitView, commit: str, under_test: UnderTest, cache: Path) -> SearchResult:
+    """Find the files that hold a copy of what is under test. Check the limits first."""
     require_within_limits(commit, len(view.entries), 0)
-    file = cache / f"{digest_of(__version__, commit, texts, sorted(view.unfetched_submodules))}.search"
+    wanted = [under_test.bodies, sorted(under_test.skill_names)]
+    file = cache / f"{digest_of(__version__, commit, wanted, sorted(view.unfetched_submodules))}.search"
     if saved := _load(file):
         return saved
     sizes = dict(zip(view.paths, view.sizes(view.paths), strict=True))
     total = sum(sizes.values())
     require_within_limits(commit, len(sizes), total)
-    # Looking for a text's longest word rules out most files, and is much faster than comparing words.
-    word_lists = [words for text in texts if (words := text.encode(errors="replace").split())]
-    quotations = [(max(words, key=len), b" ".join(words)) for words in word_lists]
+    copies = _CopyDetector(view.root, under_test)
     matches, pointers = [], []
     for path, data in _read_each(view, [path for path in sizes if sizes[path] <= _MAX_SEARCHED_BYTES]):
         is_page = data.startswith(_PAGE_START) and _PAGE_MARK in data
-        if is_page or any(word in data and whole in b" ".join(data.split()) for word, whole in quotations):
+        if is_page or copies.is_copy(data):
             matches.append(path)
         elif is_lfs_pointer(data):
             pointers.append(path)
     result = SearchResult(total, matches, pointers)
     _save(file, result)
     return result
+
+
+class _CopyDetector:
+    """Recognises a copy of what is under test by a file's content."""
+
+    def __init__(self, root: Path, under_test: UnderTest) -> None:
+        self._root = root
+        self._skill_names = under_test.skill_names
+        texts = {form for body in under_test.bodies for form in _written_forms(body.strip())}
+        word_lists = [words for text in texts if (words := text.encode(errors="replace").split())]
+        # Looking for a text's longest word rules out most files, and is much faster than comparing words.
+        self._quotations = [(max(words, key=len), b" ".join(words)) for words in word_lists]
+
+    def is_copy(self, data: bytes) -> bool:
+        """Return whether a file quotes the text, has it in an archive, or is a bundle of this repository."""
+        members = archives.markdown_files(data)
+        return (
+            self._quotes(data)
+            or any(self._is_skill_file(name) or self._quotes(content) for name, content in members)
+            or any(plumbing.resolve_commit(self._root, commit) for commit in archives.bundled_commits(data))
+        )
+
+    def _quotes(self, data: bytes) -> bool:
+        return any(word in data and whole in b" ".join(data.split()) for word, whole in self._quotations)
+
+    def _is_skill_file(self, path: str) -> bool:
+        *_, folder, name = f"/{path}".split("/")
+        return name.lower() == SKILL_FILE.lower() and names.fold_case(folder) in self._skill_names
+
+
+def _written_forms(text: str) -> tuple[str, ...]:
+    """Return a text as it is, and as it stands in a JSON string."""
+    return text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _read_each(view: CommitView, paths: Sequence[str]) -> Iterator[tuple[str, bytes]]:

@@ -34,9 +34,12 @@ def find_files(view: CommitView, pointers: Sequence[str]) -> dict[str, Path]:
     for path, pointer in zip(tracked, view.read(tracked), strict=True):
         file = _find_content(pointer, stores[view.entries[path].repository], view.root / path)
         if file is None:
+            in_submodule = (
+                "git submodule foreach --recursive " if view.entries[path].repository != "." else ""
+            )
             raise UserError(
                 f"{path} is in Git LFS, and this clone does not have its content; "
-                "run `git lfs fetch --all`, or set `lfs: true` in the workflow"
+                f"run `{in_submodule}git lfs fetch --all`, or set `lfs: true` in the workflow"
             )
         files[path] = file
     return files

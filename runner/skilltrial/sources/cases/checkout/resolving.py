@@ -90,7 +90,7 @@ def _load(repo: Repository, commit: str, under_test: UnderTest) -> tuple[CommitC
     """
     layout, folder = repo.layout_at(commit), cache_folder(repo.root)
     view = layout.view
-    found = contents.search(view, commit, under_test.bodies, folder)
+    found = contents.search(view, commit, under_test, folder)
     left_out = hidden.find(repo, layout, under_test, found.matches)
     copies = sorted(left_out - under_test.paths - hidden.test_material(repo, layout))
     for path in view.unfetched_submodules:
