@@ -282,6 +282,8 @@ class RegradeSource:
 
     def _restorable_workspace(self, spec: TrialSpec, stored: StoredRun) -> WorkspaceSnapshot | None:
         """Return the run's workspace if a new sandbox can be given exactly that, and otherwise None."""
+        if _had_other_checkout(spec, stored):
+            return None
         if self._uses_other_image(spec):
             stored = evolve(stored, build=spec.image.build_id)
         return self.cache.restorable_workspace(spec, stored)
@@ -299,6 +301,8 @@ class RegradeSource:
             return "the trial is no longer in the store"
         if stored.skill != spec.arm.skill_digest:
             return "the skill holds a secret, which was not stored"
+        if _had_other_checkout(spec, stored):
+            return "this arm had its own version of the project's files"
         if stored.external is None:
             return "the agent's files were not stored in full, as when they are too large or hold a secret"
         if stored.build != spec.image.build_id and not self._uses_other_image(spec):
@@ -313,3 +317,11 @@ class RegradeSource:
             if (trial.arm, trial.number) == (spec.arm.name, spec.number):
                 return trial
         return None
+
+
+def _had_other_checkout(spec: TrialSpec, stored: StoredRun) -> bool:
+    """Return whether a run's checkout may have had other files on top than it would get now.
+
+    Those files are part of its git commit, and the stored changes are valid only on that commit.
+    """
+    return bool(spec.task.environment.checkout) and stored.task != spec.case.run_digest(spec.task)

@@ -129,6 +129,11 @@ def test_a_stored_trial_is_graded_again_on_the_checkout_after_the_base_has_moved
     ).commit()
     for trial in run(repo, agent=agent):
         assert trial["reused"] and trial["grade"]["verifier"] == {"passed": True, "output": "regraded\n"}
+    repo.write({f"{CASES}/fix/verifier/verify.sh": f"{VERIFIER} && echo again"})
+    done = repo.cli("regrade", "hello")
+    assert "setup.sh once" not in done.stderr
+    grades = [trial["grade"]["verifier"] for trial in trials_of(repo.report("hello.bundle.json"))]
+    assert grades == [{"passed": True, "output": "again\n"}] * 2
     commit = repo.git("rev-parse", "main").strip()
     refused = repo.write({"src/later.py": ""}).commit().cli("regrade", "hello")
     assert refused.returncode == 2 and f"--base {commit}" in " ".join(refused.stderr.split())

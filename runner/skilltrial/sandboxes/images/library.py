@@ -55,6 +55,10 @@ class ImageLibrary:
         Any copy of a skill that `without` names is removed from the adapted image.
         """
         name = environment.image or self._default_image
+        if name and environment.checkout and self.origins.resolve_base_alias(name) == self.base_name:
+            name = (
+                None  # `regrade` and `shell` name the base image, and they need the layers that `run` made.
+            )
         may_contain_skills = name or environment.build  # The base image contains none.
         skills_to_remove = sorted(set(without)) if may_contain_skills else []
         build_digest = environment.build.digest if environment.build else None

@@ -168,6 +168,9 @@ def _move_entries(source: str, target: str, must_split: Callable[[str], bool]) -
         entry = f"{source}/{name}"
         if _is_folder(entry) and must_split(entry):
             _move_entries(entry, f"{target}/{name}", must_split)
+        elif os.path.islink(entry):  # With fuse-overlayfs, a renamed link would belong to root.
+            os.symlink(os.readlink(entry), f"{target}/{name}")
+            os.unlink(entry)
         else:
             os.rename(entry, f"{target}/{name}")
     os.rmdir(source)
