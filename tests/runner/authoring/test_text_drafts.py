@@ -26,8 +26,11 @@ def reply_to(question):
         return "Branch: `fix/PAY-7`"
     if "good reply" in question:
         return "1. The reply gives one short name.\n2. It follows the guide.\n"
-    if "different messages" in question:
-        return '1. "Merge this."' if "different job" in question else "1. Name it.\n2. What do I call it?"
+    if "different requests" in question:
+        wanted = "1. **Name it.**\n2. What do I call it?\n3. Merge that."
+        return '1. "Merge this."' if "different job" in question else wanted
+    if "or for something else" in question:
+        return "The user asks for " + ("something else." if "Merge" in question else "that job.")
     if "one short request" in question:
         return 'User: "Please name it."'
     if "one new input" in question:
@@ -53,11 +56,11 @@ def repo(tmp_path):
     return Repo(tmp_path).write(SKILL)
 
 
-def drafter(repo, author, wanted=4):
+def drafter(repo, author, wanted=4, **more):
     opened, (skill,) = look(repo)
     evals = unread_evals.collect(opened, skill, [], pytest.fail)
     return TextDrafter(
-        author, Assignment(subject=skill, files=skill.load_files(opened), wanted=wanted, evals=evals)
+        author, Assignment(subject=skill, files=skill.load_files(opened), wanted=wanted, evals=evals, **more)
     )
 
 
@@ -81,6 +84,30 @@ def test_only_questions_for_the_body_show_the_body(repo):
     assert parsed(drafts[0]).rubric == ("The reply gives one short name.",)
     assert parsed(drafts[3]).turns == ("Please name it.\n\nTicket PAY-7 of a bank's systems",)
     assert [parsed(each).settings.overdoing for each in drafts[3:]] == [False, False, True]
+
+
+def test_without_a_judge_every_draft_has_a_verifier_or_is_faulty(repo):
+    def reply(question):
+        is_open_ended = "assistant's reply" in question and "video game" in question
+        return "It depends on the team." if is_open_ended else reply_to(question)
+
+    repo.write({"skills/branch-name/evals/list.csv": "input,expected\nName it.,short\n"})
+    writing = drafter(repo, TextAuthor(reply), has_judge=False)
+    drafts = writing.draft()
+    assert [(each.source, parsed(each).rubric) for each in drafts.to_check] == [("body", ())] * 5
+    assert all(each.files.get("verifier/verify.sh") for each in drafts.to_check)
+    assert [(each.draft.source, "no judge" in each.reason) for each in drafts.faulty] == [
+        ("converted", True),
+        ("body", True),
+    ]
+    assert "--judge-model" in writing.notice()
+
+
+def test_a_trigger_query_is_kept_only_if_the_model_confirms_its_label(repo):
+    writing = drafter(repo, TextAuthor(), wanted=1)
+    writing.draft()
+    labels = {each.query: each.should_trigger for each in writing.triggers}
+    assert labels == {"Name it.": True, "What do I call it?": True, "Merge this.": False}
 
 
 def test_the_cases_of_a_long_skill_are_spread_over_its_sections(repo):

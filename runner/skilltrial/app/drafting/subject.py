@@ -94,6 +94,7 @@ class SubjectDrafting:
             other_skills=tuple(trigger_set.neighbours(subject, skills_among(all_subjects))),
             evals=unread_evals.collect(repo, subject, existing.refused, request.reporter.warn),
             agent_has_tools=not (agent.access and agent.access.text_only),
+            has_judge=context.judge_access is not None,
         )
 
     def new_drafter(self) -> Drafter:
@@ -116,6 +117,8 @@ class SubjectDrafting:
         vetter = Vetter(
             self._context, self._request.repo, self._subject, self._all_subjects, self._shared_files
         )
+        if notice := drafter.notice():
+            reporter.warn(notice)
         faulty = self._check(vetter, drafter.draft())
         sound_at_first = len(vetter.sound)
         if faulty:

@@ -36,6 +36,7 @@ class Assignment:
     environment: Environment = Environment()  # the image that the cases share
     repository: Tree = Tree()  # what a case with `repository` gets, if such cases are offered
     agent_has_tools: bool = True  # whether the agent under test can read and write files
+    has_judge: bool = True  # whether the pilot and `run` have a judge that can grade a rubric
     attempt: str = ""  # It changes after each finished `init`, so that the next one gets new drafts.
 
     @property
@@ -98,6 +99,10 @@ class Drafter(ABC):
     @abstractmethod
     def job_counts(self) -> tuple[int, int]:
         """Return the fewest and the most jobs that `draft` and `repair` run together."""
+
+    def notice(self) -> str | None:
+        """Return what the user should know before the author starts, if anything."""
+        return None
 
     @abstractmethod
     def draft(self) -> Drafts:

@@ -120,6 +120,8 @@ _WITHOUT_TOOLS = """\
 The agent that will do these cases cannot read or write files. Put every fact in the prompt, use no
 fixture, and check only a short answer."""
 
+_WITHOUT_JUDGE = "There is no judge for a rubric here, so give every case a verifier and no rubric."
+
 _REPOSITORY = """\
 # Cases on the user's own code
 
@@ -213,6 +215,8 @@ def _format_and_rules(assignment: Assignment, source: CaseSource) -> list[str]:
     parts = [_FORMAT, _RULES if is_converted else f"{_RULES}\n{_PROMPT_RULES}"]
     if not (assignment.agent_has_tools or is_converted):
         parts.append(_WITHOUT_TOOLS)
+    if not (assignment.has_judge or is_converted):
+        parts.append(_WITHOUT_JUDGE)
     parts.append(_TRY)
     if assignment.repository:
         parts.append(_REPOSITORY)

@@ -64,9 +64,15 @@ one short sentence on each line."""
 _QUERIES = """\
 An assistant does this job: {description}
 
-Write {count} short and different messages from users who {want}. Write a numbered list, with one message on \
+Write {count} short and different requests from users who {want}. Write a numbered list, with one request on \
 each line."""
-_WANT_THE_JOB = "want this job done"
+_LABEL = """\
+An assistant does only this job: {description}
+
+A user writes: {query}
+
+Does the user ask for that job, or for something else? Answer "that job" or "something else"."""
+_WANT_THE_JOB = "ask for exactly this job"
 _WANT_ANOTHER_JOB = (
     "work in the same field, but want a different job done. None may ask for the assistant's job"
 )
@@ -175,7 +181,7 @@ def trigger_jobs(assignment: Assignment) -> list[tuple[TextJob, bool]]:
         return TextJob(
             name=name,
             prompt=prompt,
-            opening="1.",
+            opening='1. "Please',
             max_tokens=40 * count,
             may_be_cut=True,
             attempt=assignment.attempt,
@@ -189,6 +195,25 @@ def trigger_jobs(assignment: Assignment) -> list[tuple[TextJob, bool]]:
         for other in assignment.other_skills[:3]
     ] or [job("near misses", own, 4, _WANT_ANOTHER_JOB)]
     return [(job("trigger queries", own, 6, _WANT_THE_JOB), True), *((each, False) for each in near_misses)]
+
+
+def label_job(assignment: Assignment, number: int, query: str) -> TextJob:
+    """Return the job that asks whether a trigger query is meant for the subject."""
+    return TextJob(
+        name=f"the label of trigger query {number + 1}",
+        prompt=_LABEL.format(description=trigger_set.description_of(assignment.subject), query=query),
+        opening="The user asks for",
+        max_tokens=5,
+        may_be_cut=True,
+        temperature=0,
+        attempt=assignment.attempt,
+    )
+
+
+def read_label(result: AuthorResult) -> bool | None:
+    """Return whether the reply says that a query is meant for the subject, or None if it does not say."""
+    found = re.search(r"(?i)\b(?:(th(?:at|is|e) job)|something else)\b", result.reply)
+    return bool(found[1]) if found else None
 
 
 def read_request(result: AuthorResult) -> str | None:
@@ -215,7 +240,7 @@ def read_input(result: AuthorResult) -> str | None:
 def read_list(result: AuthorResult) -> list[str]:
     """Return the items of a list in a reply, without the last line if the reply was cut off there."""
     reply = result.reply if result.ending is Ending.FINISHED else result.reply.rpartition("\n")[0]
-    items = (" ".join(item.split()) for item in _LIST_ITEM.findall(reply))
+    items = (" ".join(item.replace("**", "").split()) for item in _LIST_ITEM.findall(reply))
     return [item[1:-1] if re.fullmatch(r'"[^"]+"', item) else item for item in items]
 
 

@@ -20,11 +20,18 @@ from skilltrial_core.records.provenance import CaseSource
 
 _ANSWER_SAMPLES = 2  # An exact answer is required only if the model gives it this many times out of as many.
 _MAX_JOBS_PER_DRAFT = 3 + _ANSWER_SAMPLES  # the input, the task, the answers and the rubric
+_MAX_QUERIES_PER_LIST = 6
 
+_WITHOUT_JUDGE = (
+    "No judge can grade a rubric, so the author writes only cases with a short, exact answer, and none from "
+    "the description alone. To get the others too, pass --judge-model SmolLM3-3B to both `init` and `run`."
+)
 _NO_PROMPT = "The author's reply had no whole message of a user. Write one short message."
 _NO_RUBRIC = "The author wrote no usable rubric for it. Write a clearer task."
 _OTHER_SECTIONS = "Its prompt would be read as other sections of case.md. Write it without headings."
 _INVENTED = "Its answer needs {identifier}, which the prompt does not give. Give every name and number."
+_NO_EXACT_ANSWER = "It has no short, exact answer, and there is no judge for a rubric."
+_NEEDS_JUDGE = "It needs a rubric, and there is no judge for one."
 _NEEDS_TOOLS = "It has input files or further turns. Convert it with an author that has tools."
 
 
@@ -49,7 +56,10 @@ class _TextCase:
 
 
 class TextDrafter(Drafter):
-    """Asks for each case's prompt, and then for an exact answer or else a rubric."""
+    """Asks for each case's prompt, and then for an exact answer or else a rubric.
+
+    Without a judge, `run` could not grade a rubric, so only cases with an exact answer are written.
+    """
 
     def __init__(self, author: Author, assignment: Assignment) -> None:
         super().__init__(author, assignment)
@@ -58,16 +68,20 @@ class TextDrafter(Drafter):
     def job_counts(self) -> tuple[int, int]:
         """Return the number of calls if every draft is quick and sound, and if every one is repaired."""
         drafts = len(SOURCES) * self.assignment.drafts_per_source
-        others = len(text_prompts.trigger_jobs(self.assignment)) + len(self.assignment.unconverted)
-        return others + 2 * drafts, others + 2 * _MAX_JOBS_PER_DRAFT * drafts
+        lists = len(text_prompts.trigger_jobs(self.assignment))
+        others = lists + len(self.assignment.unconverted)
+        labels = _MAX_QUERIES_PER_LIST * lists
+        return others + 2 * drafts, others + labels + 2 * _MAX_JOBS_PER_DRAFT * drafts
+
+    def notice(self) -> str | None:
+        """Return what is left out because there is no judge, or None if there is one."""
+        return None if self.assignment.has_judge else _WITHOUT_JUDGE
 
     def draft(self) -> Drafts:
         """Convert the unread evals, and write the cases of both sources and the trigger set."""
         converted, cases = self._convert(), self._plan()
         self._write(cases, [self._first_job(case) for case in cases])
-        trigger_jobs = text_prompts.trigger_jobs(self.assignment)
-        for (_, label), result in zip(trigger_jobs, self._run([job for job, _ in trigger_jobs]), strict=True):
-            self.triggers += [TriggerQuery(query, label) for query in text_prompts.read_list(result)]
+        self.triggers = self._write_triggers()
         return self._drafts([*converted, *cases])
 
     def repair(self, faulty: Sequence[FaultyDraft]) -> Drafts:
@@ -93,13 +107,29 @@ class TextDrafter(Drafter):
             self.failures.append(f"A call of the author's model failed: {one_line(error)}")
         return results
 
+    def _write_triggers(self) -> list[TriggerQuery]:
+        """Return the trigger queries whose label the model confirms when it is asked about each one alone."""
+        lists = text_prompts.trigger_jobs(self.assignment)
+        queries = [
+            TriggerQuery(query, label)
+            for (_, label), result in zip(lists, self._run([job for job, _ in lists]), strict=True)
+            for query in text_prompts.read_list(result)[:_MAX_QUERIES_PER_LIST]
+        ]
+        jobs = [text_prompts.label_job(self.assignment, n, each.query) for n, each in enumerate(queries)]
+        labels = map(text_prompts.read_label, self._run(jobs))
+        return [each for each, label in zip(queries, labels, strict=True) if label is each.should_trigger]
+
     def _plan(self) -> list[_TextCase]:
         """Return the cases to write. Those from the body are spread evenly over its sections."""
-        total, headings = self.assignment.drafts_per_source, text_prompts.sections_to_ask_for(self.assignment)
-        ordinary = total - self.assignment.overdoing_drafts
-        cases = [_TextCase(CaseSource.DESCRIPTION, number) for number in range(total)]
-        for index in range(total):
-            case = _TextCase(CaseSource.BODY, total + index, overdoing=index >= ordinary)
+        assignment = self.assignment
+        headings = text_prompts.sections_to_ask_for(assignment)
+        # Cases from the description and cases against overdoing always have a rubric.
+        from_description = assignment.drafts_per_source if assignment.has_judge else 0
+        from_body = len(SOURCES) * assignment.drafts_per_source - from_description
+        ordinary = from_body - (assignment.overdoing_drafts if assignment.has_judge else 0)
+        cases = [_TextCase(CaseSource.DESCRIPTION, number) for number in range(from_description)]
+        for index in range(from_body):
+            case = _TextCase(CaseSource.BODY, from_description + index, overdoing=index >= ordinary)
             if headings and not case.overdoing:
                 case.section = headings[index * len(headings) // ordinary]
             cases.append(case)
@@ -131,6 +161,10 @@ class TextDrafter(Drafter):
         # An author that has not seen the body could only guess at an exact answer.
         self._add_answers([case for case in cases if case.source is CaseSource.BODY and not case.fault])
         undecided = [case for case in cases if not (case.fault or case.answer)]
+        if not self.assignment.has_judge:
+            for case in undecided:
+                case.fault = _NO_EXACT_ANSWER
+            return
         jobs = [
             text_prompts.rubric_job(
                 self.assignment, case.source, case.name, case.prompt, overdoing=case.overdoing
@@ -173,6 +207,8 @@ class TextDrafter(Drafter):
             cases.append(case)
             if found.needs_inputs:
                 case.fault = _NEEDS_TOOLS
+            elif not assignment.has_judge:
+                case.fault = _NEEDS_JUDGE
             else:
                 jobs.append(
                     text_prompts.conversion_job(assignment, case.name, found.prompt, found.expectations)
