@@ -68,6 +68,8 @@ def test_only_a_guard_against_overdoing_takes_the_place_of_a_hard_case():
     choice = choose(drafted + candidates("over", 1, EASY, overdoing=True), 8)
     assert list(choice.kept) == [*(f"hard{number}" for number in range(7)), "over0"]
     assert "the limit is 8 cases" in choice.dropped["hard8"]
+    assert "other cases fill the limit of 8" in choice.dropped["easy0"]
+    assert "at most 2 guards" in choice.dropped["easy1"]
 
 
 def test_the_sources_get_equal_shares():

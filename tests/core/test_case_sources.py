@@ -110,3 +110,9 @@ def test_provenance_stays_text_in_the_page_and_the_comment():
     assert "<img" not in comment(run)
     assert "@all" in comment(run)
     assert "@all" not in re.sub("`[^`]*`", "", comment(run))
+
+
+def test_a_badge_that_is_red_only_for_a_guard_says_so():
+    guard = drafted("guard", CaseSource.BODY, KeptAs.GUARD, none="PPPPP")
+    assert "a guard keeps it red" in terminal(bundle(guard, drafted("hard", CaseSource.BODY)))
+    assert "a guard keeps it red" not in terminal(FLATTERING)

@@ -113,7 +113,11 @@ def choose(
     chosen = list(dict.fromkeys([*first, *hard, *unknown, *guards]))[:wanted]
     return Choice(
         kept={case.name: case.pilot.kept_as for case in candidates if case in chosen},
-        dropped={case.name: _why_dropped(case, wanted, limit) for case in candidates if case not in chosen},
+        dropped={
+            case.name: _why_dropped(case, wanted, limit, is_over_limit=case in easy and case not in guards)
+            for case in candidates
+            if case not in chosen
+        },
     )
 
 
@@ -123,10 +127,12 @@ def _alternate_sources(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [case for row in zip_longest(*by_source) for case in row if case]
 
 
-def _why_dropped(case: Candidate, wanted: int, limit: int) -> str:
-    """Say why a candidate was not chosen."""
+def _why_dropped(case: Candidate, wanted: int, limit: int, *, is_over_limit: bool) -> str:
+    """Say why a candidate was not chosen. `is_over_limit` is set if it would be one guard too many."""
     if case.pilot.error is not None:
         return f"No trial of its pilot could be run and graded: {case.pilot.error}"
-    if case.pilot.kept_as is KeptAs.GUARD:
+    if is_over_limit:
         return f"It passed every trial of its pilot, and there is room for at most {plural(limit, 'guard')}."
+    if case.pilot.kept_as is KeptAs.GUARD:
+        return f"It passed every trial of its pilot, and other cases fill the limit of {wanted}."
     return f"It passed every check, but the limit is {plural(wanted, 'case')}."

@@ -43,6 +43,7 @@ CONFIRMATION_LABELS = {
 NO_PREVIOUS_VERSION = "No previous version was compared."
 
 _QUESTIONS = {EFFICACY.name: "Does the {noun} help?", REGRESSION.name: "Did the edit break it?"}
+_GUARD_TIED = "served as a guard against harm, so no gain was expected"
 _BADGE_STATES = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "inconclusive"}
 _STEPS_FOR_SUSPICIONS = {
     SuspicionStatus.CUT_SHORT: "To finish the test on fresh trials, run the same command again.",
@@ -187,6 +188,8 @@ def _explain_badge(results: Results, name: str) -> Iterator[str]:
             cases_by_problem[problem].append(case.name)
     for problem, cases in cases_by_problem.items():
         yield f"{capitalize(name_cases(cases))} {problem}."
+    if _fails_only_for_guards(results, name, cases_by_problem.get(_GUARD_TIED, [])):
+        yield "Every other case passes. The badge needs wins in every case, so a guard keeps it red."
     if badge.limits_text:
         yield badge.limits_text
     if badge.verdict is not Verdict.PASS:
@@ -204,6 +207,12 @@ def _explain_badge(results: Results, name: str) -> Iterator[str]:
         yield f"The badge can pass on less evidence than it takes to show that the {noun} helps."
 
 
+def _fails_only_for_guards(results: Results, name: str, guards: list[str]) -> bool:
+    """Return whether these guards are the only cases that do not pass, and some other case does."""
+    others = [case.comparisons[name].verdict for case in results.cases if case.name not in guards]
+    return bool(guards) and set(others) == {Verdict.PASS}
+
+
 def _main_problem(results: Results, case: CaseResult, name: str) -> str | None:
     """Return the end of a sentence on why a case does not pass, unless the badge's own texts say why."""
     compared, badge = case.comparisons[name], results.badges[name]
@@ -216,7 +225,7 @@ def _main_problem(results: Results, case: CaseResult, name: str) -> str | None:
     if compared.losses > pass_rule(results.rule(name), results.trials or compared.tally.decided).max_losses:
         return "lost too many pairs"
     if is_guard(case.provenance) and case.name not in badge.floor:
-        return "served as a guard against harm, so no gain was expected"
+        return _GUARD_TIED
     if case.name in badge.floor + badge.ceiling:
         return None
     loading = results.auto_invocation.arms.get(badge.subject) if results.auto_invocation else None

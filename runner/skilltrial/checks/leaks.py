@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from skilltrial.case import Case
 from skilltrial.checks.finding import Problem, error, warning
@@ -24,34 +24,52 @@ _IN_PROMPT = "the prompt"
 _ANSWER_FILE_NAME = re.compile(r"(?i)expected|answer|solution|golden|secret")
 # A line such as `grep -q text "$ANSWER" || exit 1`. The groups are grep's arguments and the rest of the line.
 _GREP_OF_ANSWER = re.compile(r"\s*e?grep +([^\n]{1,500}?)\s+\"?\$\{?ANSWER\}?\"?(.*)")
+_GREP_IGNORES_CASE = re.compile(r" (?:-[a-zA-Z]*i[a-zA-Z]*|--ignore-case) ")
 _GREP_OPTIONS_WITH_A_VALUE = {"-m", "-A", "-B", "-C", "-f"}
+# The words with which a prompt dictates an answer, and the words after it that make it one of several choices.
+_DICTATES = (
+    r"(?i:\b(?:(?:answer|result|output|solution) is|(?:should|must) (?:be|say|read|contain)|containing"
+    r"|the (?:word|text|string|line)|exactly|write|print|reply(?: with)?|answer(?: with)?|hint))[: ]+"
+)
+_OFFERS_A_CHOICE = r"(?i:,? (?:or|if|when|unless|for)\b)"
+_QUOTES = r"[`'\"*]*"
 _REGEX_SYNTAX = re.compile(r"[][\\^$*+?|(){}]")
 
 
-def _normalize(words: str) -> str:
-    """Return the text in lower case, with single spaces between its words."""
-    return " ".join(words.casefold().split())
+def _normalize(words: str, *, match_case: bool = False) -> str:
+    """Return the text with single spaces between its words, and in lower case unless `match_case` is set."""
+    return " ".join((words if match_case else words.casefold()).split())
 
 
 class VisibleText:
-    """The text of a case that the agent can see: the prompt and the fixture's text files."""
+    """The text of a case that the agent can see: the prompt and the fixture's text files.
 
-    def __init__(self, case: Case) -> None:
+    Search for an answer with `match_case`, because the task may be to change the letter case of its input.
+    """
+
+    def __init__(self, case: Case, *, match_case: bool = False) -> None:
         self._task = case.task
-        self._prompt = _normalize(" ".join(case.task.turns))
+        self._normalize = partial(_normalize, match_case=match_case)
+        self._prompt = self._normalize(" ".join(case.task.turns))
 
     @cached_property
     def _files(self) -> dict[str, str]:
         """The normalized content of the fixture's small text files, by path."""
         return {
-            entry.path: _normalize(entry.data.decode(errors="replace"))
+            entry.path: self._normalize(entry.data.decode(errors="replace"))
             for entry in self._task.fixture.entries
             if len(entry.data) <= _MAX_SEARCHED_BYTES and is_text(entry.data)
         }
 
     def locate(self, words: str) -> str | None:
-        """Say where the words appear, ignoring letter case, spacing and a final full stop."""
-        return self.locate_normalized(_normalize(words).rstrip("."))
+        """Say where the words appear, ignoring spacing and a final full stop."""
+        return self.locate_normalized(self._normalize(words).rstrip("."))
+
+    def locate_dictated(self, answer: str) -> str | None:
+        """Return "the prompt" if it tells the agent to give this answer, as in "The answer is 42"."""
+        quoted = f"{_QUOTES}{re.escape(self._normalize(answer))}{_QUOTES}"
+        pattern = rf"{_DICTATES}(?>{quoted})(?![\w/-]|\.\w|{_OFFERS_A_CHOICE})"
+        return _IN_PROMPT if answer and re.search(pattern, self._prompt) else None
 
     def locate_answer(self, answer: str) -> str | None:
         """Say where an answer is given away: in a file that is named like one, or in the prompt.
@@ -77,10 +95,10 @@ class VisibleText:
 
 def answer_leaks(case: Case) -> Iterator[Problem]:
     """Yield a problem for each part of the case's grading that the agent can see."""
-    visible = VisibleText(case)
-    yield from _visible_rubric_items(case, visible)
-    yield from _visible_grading_files(case, visible)
-    yield from _visible_expected_strings(case, visible)
+    any_case, same_case = VisibleText(case), VisibleText(case, match_case=True)
+    yield from _visible_rubric_items(case, any_case)
+    yield from _visible_grading_files(case, same_case)
+    yield from _visible_expected_strings(case, any_case, same_case)
 
 
 def _visible_rubric_items(case: Case, visible: VisibleText) -> Iterator[Problem]:
@@ -119,16 +137,16 @@ def _visible_grading_files(case: Case, visible: VisibleText) -> Iterator[Problem
             )
 
 
-def _visible_expected_strings(case: Case, visible: VisibleText) -> Iterator[Problem]:
+def _visible_expected_strings(case: Case, any_case: VisibleText, same_case: VisibleText) -> Iterator[Problem]:
     """Yield a problem for each string that the answer must contain, if the agent could just copy it."""
     grading = case.grading
     verifier = grading.verifier.tree.get(grading.verifier.entry) if grading.verifier else None
     verifier_source = verifier.data.decode(errors="replace") if verifier else ""
     lines = f"{verifier_source}\n{grading.hard_assertion or ''}".split("\n")
-    for expected in dict.fromkeys(map(string_required_by, lines)):
+    for expected, line in {string_required_by(line): line for line in lines}.items():
         if expected is None or len(expected) < _MIN_ANSWER_CHARS:
             continue
-        place = visible.locate(expected)
+        place = (any_case if _GREP_IGNORES_CASE.search(line) else same_case).locate(expected)
         if place is None:
             continue
         # A review is rightly asked to name what is in the code, so one ordinary word there is no leak.
@@ -177,7 +195,7 @@ def reference_answer_leaks(case: Case, answer: str) -> Iterator[Problem]:
     """Yield a problem if the agent can see the answer that the reference solution printed."""
     if len(answer.strip()) < _MIN_ANSWER_CHARS or not case.grading.solution:
         return
-    if place := VisibleText(case).locate(answer):
+    if place := VisibleText(case, match_case=True).locate(answer):
         yield warning(
             f"{case.origin}: the reference answer, {text.excerpt(answer)}, appears in {place}, "
             "where the agent can read it. Remove it from there."

@@ -4,6 +4,7 @@ import pytest
 from attrs import evolve
 
 from skilltrial.app import pilot
+from skilltrial.checks import leaks
 from skilltrial.checks.drafts import fairness, repeats, safety
 from skilltrial.errors import UserError
 from skilltrial.sources import subjects
@@ -76,12 +77,14 @@ def with_dockerfile(source):
         (draft("a", "With the Branch Name skill, name one."), "names the skill"),
         (draft("a", "Run /branch-name for the crash."), "names the skill"),
         (draft("a", "Name a branch, following your naming skill."), "names the skill"),
+        (draft("a", "Use branch-name on the crash."), "names the skill"),
         (draft("a", "Read SKILL.md and name a branch."), "names the skill"),
         (draft("a", "Name it. START every name with the kind of\nchange."), "repeats the skill's words"),
         (draft("a", PROMPT, files={"fixture/rules.md": BODY}), "fixture/rules.md repeats the skill"),
         (draft("a", PROMPT, files={"setup.sh": f"cat > a <<'A'\n{BODY[:160]}\nA"}), "setup.sh repeats"),
         (draft("a", PROMPT, head="arguments: say fix/it"), "`arguments` say more"),
         (checked("a", "Answer fix/it."), "copying it would pass"),
+        (checked("a", "Answer FIX/IT.", verify='grep -qi fix/it "$ANSWER"'), "copying it would pass"),
         (checked("a", PROMPT, files={"fixture/expected.txt": "fix/it"}), "copying it would pass"),
         (checked("a", PROMPT, verify='test -n "$SKILL_DIR"'), "verify.sh looks for the skill"),
         (checked("a", PROMPT, verify='grep -q SKILL.md "$TRANSCRIPT"'), "verify.sh looks for the skill"),
@@ -101,10 +104,30 @@ def test_an_unsafe_or_leaking_draft_is_rejected(skill, drafted, reason):
         draft("a", PROMPT, head="env: {LANG: C}\ntimeout: 60\narguments: the crash"),
         with_dockerfile("FROM skilltrial-base\nCOPY --chmod=755 a /a\nRUN git \\\n --version\n"),
         checked("a", PROMPT, files={"fixture/notes.md": "Start every name with care."}),
+        checked("a", "Put FIX/IT in lower case.", files={"verifier/expected.txt": "fix/it"}),
     ],
 )
 def test_a_sound_draft_has_no_fault(skill, drafted):
     assert skill.faults(drafted) == ""
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer", "is_dictated"),
+    [
+        ("Save six times seven. The answer is 42.", "42", True),
+        ("Save the slug of Hot Tea. It should be `hot_tea`", "hot_tea", True),
+        ("Write the word BANANA into out.txt.", "BANANA", True),
+        ("Write the word banana in capitals.", "BANANA", False),
+        ("Save the largest of 3, 42 and 8.", "42", False),
+        ("Write 421 divided by ten, rounded.", "42", False),
+        ("Reply 'yes' or 'no'.", "yes", False),
+        ("Write VALID if it parses.", "VALID", False),
+        ("Write: nothing.", "", False),
+    ],
+)
+def test_a_prompt_that_dictates_a_short_answer_gives_it_away(skill, prompt, answer, is_dictated):
+    visible = leaks.VisibleText(skill.load(draft("a", prompt)), match_case=True)
+    assert bool(visible.locate_dictated(answer)) is is_dictated
 
 
 def test_a_draft_gets_the_shared_files_and_nothing_of_a_folder_with_its_name(skill):

@@ -35,7 +35,7 @@ FAULTY = {
     "exited with status 3": checked("broken-solution", "Name three.", solve="exit 3"),
     "only repeats the prompt": checked("told", "Call it fix/it.", verify='grep -qE "fix/(it)" "$ANSWER"'),
     "appears in the prompt": checked(
-        "told-file", "Save fix/it-2041.", verify="grep -q 2041 out", solve="echo fix/it-2041 > out"
+        "told-file", "Save a name. It should be fix/it.", verify="grep -q fix out", solve="echo fix/it > out"
     ),
     "set-up": draft("bad-setup", "Name four.", files={"setup.sh": "exit 1"}),
     "repeats the case crash": checked("again", "Please name a branch for the crash!"),

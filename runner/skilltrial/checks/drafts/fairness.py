@@ -76,9 +76,14 @@ def _mention_of(subject: Subject, installed: SubjectFiles, prompt: str) -> str |
         rf"\bskill(?: named| called|:)? {quote}(?:{name})(?![\w-])",
         rf"(?:^|\b(?:use|run|invoke|with) ){quote}[/$](?:{name})(?![\w/-]|\.\w)",
     ]
+    description = str(subject.document.meta.get("description", ""))
+    # A name that the description has is the skill's topic or tool, which a user may well ask to use.
+    if not re.search(rf"(?i)\b(?:{name})\b", description):
+        exact = "|".join(map(re.escape, sorted(subject.aliases)))
+        patterns.append(rf"\b(?:use|using|invoke|apply|follow) {quote}(?:{exact})(?![\w/-]|\.\w)")
     found = re.search("|".join(patterns), prompt, re.IGNORECASE | re.MULTILINE)
     # A skill that is about writing skills has prompts that rightly speak of skills and their files.
-    about = f"{subject.name} {subject.document.meta.get('description', '')}"
+    about = f"{subject.name} {description}"
     if not found and not re.search(r"(?i)(?<!this )\bskills?\b", about):
         found = _ASKS_FOR_A_SKILL.search(prompt) or re.search(rf"(?i)\b{file}\b", prompt)
     found = found or _SKILL_LOCATION.search(prompt)

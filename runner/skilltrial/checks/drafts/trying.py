@@ -82,9 +82,12 @@ def _visible_results(case: Case, solved: WorkspaceSnapshot) -> Iterator[str]:
     results = {entry.path: entry.data.decode(errors="replace") for entry in solved.delta.written.entries}
     if _reads_answer(case):
         results["answer"] = solved.answer
-    visible = leaks.VisibleText(evolve(case, task=evolve(case.task, fixture=case.task.case_fixture)))
+    own = evolve(case, task=evolve(case.task, fixture=case.task.case_fixture))
+    visible = leaks.VisibleText(own, match_case=True)
     for name, content in results.items():
-        if place := visible.locate_answer(content.strip()):
+        # A prompt may dictate one part of a larger task, such as a status to write at the end.
+        dictated = visible.locate_dictated(content.strip()) if len(results) == 1 else None
+        if place := dictated or visible.locate_answer(content.strip()):
             yield (
                 f"The reference solution's {name}, {text.excerpt(content.strip())}, appears in {place}, "
                 "so copying it would pass. Remove it from there."

@@ -107,7 +107,8 @@ def _run_setup_script(sandbox: Sandbox, script: Script, timeout: float, variable
     )
     if result.status or result.timed_out:
         failure = f"took more than {timeout:g} s" if result.timed_out else f"exited with {result.status}"
-        raise SandboxError(f"the case's set-up script {failure}: {output.text().strip()}")
+        printed = output.text().strip() or "it printed nothing"
+        raise SandboxError(f"the case's set-up script {failure}: {printed}")
     if program := missing_tools.missing_for_setup(script, folder, output.text()):
         raise SandboxError(f"the case's set-up script {missing_tools.describe(program)}")
     return folder
