@@ -6,6 +6,7 @@ from skilltrial.authoring import from_session, recipe, report
 from skilltrial.authoring.report import SavedCase, SkillReport
 from skilltrial.authoring.saving import CaseFolder
 from skilltrial.engine.preflight import STARTER_PROMPT
+from skilltrial.sources import cases
 from skilltrial.sources.cases import locations
 from skilltrial.sources.formats.table import OWN_FILE
 from skilltrial.sources.formats.workspace.shared_environment import DOCKERFILE
@@ -47,6 +48,16 @@ def write_starter(repo: Repository, skill: Subject) -> SkillReport:
         kept=(case,),
         dockerfile=_add_dockerfile(repo, skill),
     )
+
+
+def unedited_starters(repo: Repository, skill: Subject) -> list[str]:
+    """Return the folders of the skill's starter cases that still have the placeholder prompt."""
+    folder = cases.default_folder(skill)
+    return [
+        f"{folder}/{file.parent.name}"
+        for file in sorted((repo.root / folder).glob(f"starter*/{OWN_FILE}"))
+        if file.is_file() and STARTER_PROMPT.encode() in file.read_bytes()
+    ]
 
 
 def write_session(repo: Repository, skill: Subject, file: Path) -> SkillReport:

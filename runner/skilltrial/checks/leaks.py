@@ -26,7 +26,7 @@ _ANSWER_FILE_NAME = re.compile(r"(?i)expected|answer|solution|golden|secret")
 _GREP_OF_ANSWER = re.compile(r"\s*e?grep +([^\n]{1,500}?)\s+\"?\$\{?ANSWER\}?\"?(.*)")
 _GREP_IGNORES_CASE = re.compile(r" (?:-[a-zA-Z]*i[a-zA-Z]*|--ignore-case) ")
 _GREP_OPTIONS_WITH_A_VALUE = {"-m", "-A", "-B", "-C", "-f"}
-# The words with which a prompt dictates an answer, and the words after it that make it one of several choices.
+# The words before an answer that a prompt dictates, and the words after one that is only a choice.
 _DICTATES = (
     r"(?i:\b(?:(?:answer|result|output|solution) is|(?:should|must) (?:be|say|read|contain)|containing"
     r"|the (?:word|text|string|line)|exactly|write|print|reply(?: with)?|answer(?: with)?|hint))[: ]+"

@@ -141,10 +141,7 @@ def _notes(skill: SkillReport, root: Path) -> Iterator[str]:
     if unmeasured := [
         case.name for case in drafted if case.kept_as is None and case.graded_by == ("rubric",)
     ]:
-        yield (
-            f"No judge could grade the pilot of {name_cases(unmeasured)}. A rubric needs a capable judge in "
-            "`run` too, such as a hosted model or --judge-model SmolLM3-3B."
-        )
+        yield f"No judge could grade the pilot of {name_cases(unmeasured)}."
 
 
 def _next_step(skill: SkillReport) -> list[TextLine]:

@@ -161,6 +161,7 @@ def test_only_the_author_of_the_body_sees_more_than_the_front_matter(planted):
     cut = planted.author.saw("description") + planted.author.saw("description-again")
     assert DESCRIPTION in cut
     assert [text for text in ("Tickets", "kind of change", "Reference.") if text in cut] == []
+    assert "Name my old branch." in planted.author.saw("body") and "my old branch" not in cut
     assert BODY in planted.author.saw("body") and "Reference." in planted.author.saw("body")
 
 
@@ -196,11 +197,25 @@ def test_a_second_run_adds_new_cases_and_queries(repo, author):
     first = repo.cli("init", "branch-name", *author.options(REUSING))
     assert "Kept 1 case in tests/skills/branch-name, and dropped 0 drafts." in first.stdout, first.stderr
     assert "skilltrial run branch-name" in first.stdout and "No judge could grade" in first.stdout
+    assert "no capable judge for case `one`" in first.stderr
     repo.commit()
     author.writes("body", draft("two", "Name two."), files={"triggers.json": json.dumps(TRIGGERS)})
     second = report_of(repo.cli("init", "branch-name", "--json", *author.options(REUSING)))
     assert (names(second["kept"]), names(second["dropped"]), second["triggers"]) == (["two"], ["one"], 1)
     assert repo.git("status", "--porcelain") == f"?? {CASES}/triggers-2.json\n?? {CASES}/two/\n"
+    third = report_of(repo.cli("init", "branch-name", "--json", *author.options(REUSING)))
+    assert (third["kept"], names(third["dropped"])) == ([], ["one", "two"])
+
+
+def test_a_skill_with_only_the_unedited_starter_or_an_unknown_evals_json_has_no_cases(repo, author):
+    assert repo.cli("init", "branch-name").returncode == 0
+    evals = json.dumps({"suite": [{"ask": "Name the red branch.", "want": "fix/it"}]})
+    repo.write({"skills/other/SKILL.md": skill_md("other", "Body."), "skills/other/evals/evals.json": evals})
+    author.writes("converted", checked("red", "Name the red branch.")).writes("body", draft("a", "Name one."))
+    done = repo.cli("init", "--json", *author.options())
+    kept = {skill["skill"]: names(skill["kept"]) for skill in json.loads(done.stdout)["skills"]}
+    assert (done.returncode, kept) == (0, {"branch-name": ["a"], "other": ["a", "red"]})
+    assert f"{CASES}/starter still has the placeholder prompt" in done.stderr
 
 
 def test_it_goes_on_after_an_interrupt_without_repeating_finished_work(repo, author):

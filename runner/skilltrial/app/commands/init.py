@@ -36,8 +36,10 @@ def init(
     """
     repo, settings = request.repo, request.settings
     all_subjects = subjects.discover(repo)
-    chosen = request.select_skills(all_subjects, names) or _without_cases(request, all_subjects)
-    if chosen and wanted != 0 and has_author(settings, os.environ):
+    is_drafting = wanted != 0 and has_author(settings, os.environ)
+    chosen = request.select_skills(all_subjects, names)
+    chosen = chosen or _without_cases(request, all_subjects, starter_counts=not is_drafting)
+    if chosen and is_drafting:
         from skilltrial.app.drafting.batch import DraftingOptions, draft_all
 
         options = DraftingOptions(
@@ -76,16 +78,22 @@ def init_dockerfiles(request: CommandRequest, names: Sequence[str]) -> InitRepor
     return InitReport.of([start.write_dockerfile(request.repo, subject) for subject in chosen])
 
 
-def _without_cases(request: CommandRequest, all_subjects: Sequence[Subject]) -> list[Subject]:
-    """Return the skills that have no case, or only cases that are refused."""
+def _without_cases(
+    request: CommandRequest, all_subjects: Sequence[Subject], *, starter_counts: bool
+) -> list[Subject]:
+    """Return the skills that have no case, or only refused ones. An unedited starter case may not count."""
     skills = [subject for subject in all_subjects if subject.needs_cases]
     if not skills:
         raise UserError(
             f"{request.repo.root} has no skill. To write cases for an instruction file, name it, as in "
             "`skilltrial init CLAUDE.md`."
         )
-    counts = (cases.count_with_refusals(request.repo, skill) for skill in skills)
-    chosen = [skill for skill, (total, refused) in zip(skills, counts, strict=True) if total <= len(refused)]
+    chosen = []
+    for skill in skills:
+        total, refused = cases.count_with_refusals(request.repo, skill)
+        starters = 0 if starter_counts else len(start.unedited_starters(request.repo, skill))
+        if total <= len(refused) + starters:
+            chosen.append(skill)
     if not chosen:
         request.reporter.say("Every skill has cases already. To add more, name a skill.")
     return chosen

@@ -1,7 +1,7 @@
 """Have one subject's cases drafted, checked, repaired once, chosen and saved."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import evolve, frozen
 
@@ -34,7 +34,7 @@ from skilltrial.sources.subjects import Subject, skills_among
 from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import NONE
 from skilltrial_core.records.provenance import CaseSource
-from skilltrial_core.text import plural
+from skilltrial_core.text import name_cases, plural
 
 PILOT_ARM = ArmPlan(NONE, None)
 
@@ -81,6 +81,7 @@ class SubjectDrafting:
         agent, files = context.agent_for(PILOT_ARM), subject.load_files(repo)
         if files.workspace_files:
             instruction_checks.require_agent_reads(files, agent.agent.name)
+        self._starters = start.unedited_starters(repo, subject)
         self._known_queries = [trigger.query for trigger in triggers.load(repo, subject)]
         # A Dockerfile would replace the image of --image, and a sandbox without containers would refuse it.
         may_build = sandboxes.traits(settings.sandbox).isolated and not settings.image
@@ -91,6 +92,11 @@ class SubjectDrafting:
             files=files,
             wanted=wanted,
             existing_prompts=tuple(case.task.turns[0] for case in existing.cases),
+            prompts_from_description=tuple(
+                case.task.turns[0]
+                for case in existing.cases
+                if case.provenance and case.provenance.source is CaseSource.DESCRIPTION
+            ),
             other_skills=tuple(trigger_set.neighbours(subject, skills_among(all_subjects))),
             evals=unread_evals.collect(repo, subject, existing.refused, request.reporter.warn),
             agent_has_tools=not (agent.access and agent.access.text_only),
@@ -131,11 +137,10 @@ class SubjectDrafting:
             raise RunStopped(selection.stopped)
         if selection.pilot_error:  # The agent is at fault, so the drafts are worth trying again.
             raise RunStopped(f"no trial of the pilot could be run: {selection.pilot_error}")
-        if self.assignment.wants_triggers and not drafter.triggers:
-            drafter.warnings.append("The author wrote no usable trigger set.")
-        for warning in drafter.warnings:
+        for warning in [*drafter.warnings, *self._warnings(drafter, selection.kept)]:
             reporter.warn(f"{self._subject.name}: {warning}")
         faulty += [FaultyDraft(each.draft, each.reason) for each in selection.dropped]
+        has_cases = bool(selection.kept) or len(self.assignment.existing_prompts) > len(self._starters)
         report = SkillReport(
             skill=self._subject.name,
             path=self._subject.path,
@@ -143,7 +148,7 @@ class SubjectDrafting:
             dropped=(*map(_dropped, faulty), *self._not_converted(selection.kept, faulty)),
             repaired=repaired,
             unexercised_sections=selection.unexercised,
-            incomplete=next(iter(drafter.failures), None if selection.kept else "No draft could be kept."),
+            incomplete=next(iter(drafter.failures), None if has_cases else "No draft could be kept."),
         )
         return Unsaved(selection.kept, tuple(drafter.triggers), report)
 
@@ -159,6 +164,19 @@ class SubjectDrafting:
         return evolve(
             unsaved.report, kept=kept, triggers=len(queries), triggers_file=file, dockerfile=dockerfile
         )
+
+    def _warnings(self, drafter: Drafter, kept: Sequence[KeptCase]) -> Iterator[str]:
+        """Yield a warning for a missing trigger set, and for each case that would spoil the next `run`."""
+        if self.assignment.wants_triggers and not drafter.triggers:
+            yield "The author wrote no usable trigger set."
+        judged = [each.name for each in kept if each.case.needs_judge]
+        if judged and not self.assignment.has_judge:
+            yield (
+                f"There is no capable judge for {name_cases(judged)}, so `run` would be inconclusive. "
+                "Give `run` a hosted judge, or --judge-model SmolLM3-3B."
+            )
+        for folder in self._starters if kept else ():
+            yield f"{folder} still has the placeholder prompt. Delete it, or `run` will count it as a case."
 
     def _build_environment(self) -> Environment:
         """Build the image that a new case gets, in which the author works too, and return its environment."""

@@ -31,6 +31,8 @@ class Assignment:
     files: SubjectFiles
     wanted: int  # how many cases are to be kept
     existing_prompts: tuple[str, ...] = ()
+    # The existing prompts that were written without the body, and so can give none of it away.
+    prompts_from_description: tuple[str, ...] = ()
     other_skills: tuple[Subject, ...] = ()  # the skills that near misses come from
     evals: UnreadEvals = UnreadEvals()
     environment: Environment = Environment()  # the image that the cases share

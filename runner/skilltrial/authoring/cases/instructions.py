@@ -173,7 +173,7 @@ def for_drafts(assignment: Assignment, source: CaseSource) -> str:
         if others := assignment.other_skills:
             described = [f"{other.name}: {trigger_set.description_of(other)}" for other in others]
             parts.append(_OTHER_SKILLS.format(skills=_quoted_list(described, 1100)))
-    return _assemble(assignment, parts)
+    return _assemble(assignment, source, parts)
 
 
 def for_repairs(assignment: Assignment, source: CaseSource, reasons: Mapping[str, str]) -> str:
@@ -182,15 +182,16 @@ def for_repairs(assignment: Assignment, source: CaseSource, reasons: Mapping[str
     parts = [_REPAIR.format(reasons=listed)]
     if source is CaseSource.CONVERTED:
         parts.append(_KEEP_PROMPTS)
-    return _assemble(assignment, [*parts, *_format_and_rules(assignment, source)])
+    return _assemble(assignment, source, [*parts, *_format_and_rules(assignment, source)])
 
 
-def _assemble(assignment: Assignment, parts: list[str]) -> str:
+def _assemble(assignment: Assignment, source: CaseSource, parts: list[str]) -> str:
     """Join the parts of the instructions, between the purpose and the list of existing cases."""
     files = assignment.files
     parts = [_PURPOSE.format(noun=files.kind.noun, main_file=files.main_file), *parts]
-    if assignment.existing_prompts:
-        parts.append(_EXISTING.format(prompts=_quoted_list(list(assignment.existing_prompts))))
+    sees_body = source is not CaseSource.DESCRIPTION
+    if prompts := assignment.existing_prompts if sees_body else assignment.prompts_from_description:
+        parts.append(_EXISTING.format(prompts=_quoted_list(list(prompts))))
     return "\n\n".join(parts) + "\n"
 
 

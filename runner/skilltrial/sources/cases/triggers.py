@@ -8,6 +8,7 @@ from skilltrial.sources.cases.loading import reader_for
 from skilltrial.sources.formats.protocol import TriggerQuery
 from skilltrial.sources.formats.workspace import shared_environment, skill_copies
 from skilltrial.sources.parsing import text
+from skilltrial.sources.parsing.models import UnsupportedError
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject, discover
 
@@ -25,7 +26,13 @@ def load(repo: Repository, subject: Subject) -> list[TriggerQuery]:
     original = plugins.original_of(repo, subject)
     queries: dict[tuple[str, str], TriggerQuery] = {}
     for case_file in search.files:
-        for trigger in case_file.format.triggers(reader, case_file.path):
+        try:
+            found = list(case_file.format.triggers(reader, case_file.path))
+        except UnsupportedError:
+            if "trigger" in case_file.path.rpartition("/")[2].lower():
+                raise
+            continue  # The file is reported as a refused case.
+        for trigger in found:
             if trigger.case:
                 case = shared_environment.apply_to_case(
                     reader, trigger.case, locations.folders_in_tests(repo, subject)

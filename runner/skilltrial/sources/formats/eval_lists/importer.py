@@ -2,7 +2,7 @@
 
 import posixpath
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from attrs import evolve
 
@@ -20,7 +20,7 @@ from skilltrial.sources.formats.imported import listing
 from skilltrial.sources.formats.imported.listing import ListedEval
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.parsing import values
-from skilltrial.sources.parsing.models import get_raw, normalize_key
+from skilltrial.sources.parsing.models import UnsupportedError, get_raw, normalize_key
 from skilltrial.sources.relpaths import parent
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def _list_evals(reader: CaseReader, file: str) -> list[ListedEval]:
     """List the evals in a file, and decide whether each is graded and whether it should trigger the skill."""
     data = reader.document(file)
     if (entries := _entries_of(data)) is None:
-        raise UserError(f'{file}: the file has no list of evals; write {{"evals": [{{"prompt": ...}}]}}')
+        _reject_file(file, data)
     is_single_eval = _is_single_eval(data)
     is_main_file = file.lower().endswith(_MAIN_FILES)
     file_names_skill = any(reader.is_the_skill(get_raw(entry, "expected_skill")) for entry in entries)
@@ -112,6 +112,16 @@ def _list_evals(reader: CaseReader, file: str) -> list[ListedEval]:
             is_graded = True  # With no expectations, the judge uses the default rubric.
         evals.append(ListedEval(name, build, get_raw(entry, *PROMPT_KEYS), should_trigger, is_graded))
     return evals
+
+
+def _reject_file(file: str, data: Any) -> NoReturn:
+    """Raise the error for a file with no known list of evals. One in another format is only refused."""
+    for key, value in data.items() if isinstance(data, dict) else ():
+        items = list(value.values()) if isinstance(value, dict) else values.as_list(value)
+        if any(isinstance(item, dict | list) for item in items):
+            reason = f"the evals under `{key}` are in an unknown format; `skilltrial init` can convert them"
+            raise UnsupportedError(file, reason, key)
+    raise UserError(f'{file}: the file has no list of evals; write {{"evals": [{{"prompt": ...}}]}}')
 
 
 def _main_file_entries(reader: CaseReader, file: str) -> list[Any]:
