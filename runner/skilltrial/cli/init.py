@@ -72,7 +72,7 @@ def init(
     named, this writes a starter case for you to edit. Without SKILL, it takes every skill that has no cases.
 
     No file is changed or removed. Run it again to add more cases, or to go on after an interrupt. The exit
-    status is 3 if it stopped short or kept no case.
+    status is 3 if it stopped short, or if a skill still has no case.
 
     \b
     Examples:
