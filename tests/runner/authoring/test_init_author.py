@@ -86,7 +86,7 @@ FAULTS = {
     "names-skill": (checked("names-skill", "Use the branch-name skill on my typo fix."), "names the skill"),
     "copies-skill": (checked("copies-skill", "Name it.", files={"fixture/a.md": BODY}), "skill"),
     "repeats-old": (checked("repeats-old", "Name my old branch."), "repeats the case mine"),
-    "repeats-new": (checked("repeats-new", "Name a branch for the login crash!"), "repeats the case login"),
+    "repeats-new": (checked("repeats-new", "Name a branch for slow search!"), "repeats the case mine-2"),
     "network": (checked("network", "Name the proxy branch.", head="network: [example.com]"), "network"),
     "linked": (checked("linked", "Name the link branch."), "symbolic link"),
     "Dockerfile": (checked("Dockerfile", "Name the image branch."), "Rename it"),
@@ -109,7 +109,9 @@ def planted(tmp_path_factory):
     )
     author = ScriptedAuthor(folder / "author")
     author.writes(
-        "description", checked("login", "Name a branch for the login crash."), files={"triggers.json": "{"}
+        "description",
+        checked("login", "Name a branch for the login crash.", solve="cat name"),
+        files={"triggers.json": "{", "setup.sh": "echo fix/it > name\n"},
     )
     author.writes("description-again", files={"triggers.json": json.dumps(TRIGGERS)})
     author.writes(

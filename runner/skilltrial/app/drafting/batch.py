@@ -129,7 +129,8 @@ class _Batch:
                 SkillReport(skill=subject.name, path=subject.path, kind=subject.kind, incomplete=str(error))
             )
             return
-        self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {self._author.name}.")
+        author = "your command" if self._request.settings.author_command else self._author.name
+        self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {author}.")
         unsaved = drafting.run()
         with interrupts.deferred():
             self._reports.append(drafting.save(unsaved))

@@ -11,11 +11,14 @@ from skilltrial.engine.author.jobs import AuthorJob, AuthorResult
 from skilltrial.engine.author.runner import Author
 from skilltrial.errors import UserError
 from skilltrial.sources.cases.drafts import CaseDraft
+from skilltrial.sources.formats.workspace.shared_environment import DOCKERFILE, SETUP
 from skilltrial.sources.parsing import frontmatter, text
 from skilltrial.text import one_line
 from skilltrial.tree import Tree
 from skilltrial_core.records.provenance import CaseSource
 from skilltrial_core.text import join_names
+
+_SHARED_FILES = (DOCKERFILE, SETUP)
 
 
 class ToolDrafter(Drafter):
@@ -118,13 +121,18 @@ class ToolDrafter(Drafter):
         return evolve(job, name=f"corrections to {job.name}", workspace=workspace)
 
     def _drafts_in(self, source: CaseSource, result: AuthorResult) -> Iterator[CaseDraft]:
-        """Yield a draft for each folder that the author left, even if none of its files was accepted."""
+        """Yield a draft for each folder that the author left, even if none of its files was accepted.
+
+        A Dockerfile or `setup.sh` beside the folders is copied into each one that has none. Saving it beside
+        them would change the user's own cases.
+        """
+        shared = result.files.where(lambda entry: entry.path in _SHARED_FILES)
         paths = [*result.files.by_path, *(each.path for each in result.rejected)]
         for name in sorted({path.partition("/")[0] for path in paths if "/" in path}):
             if not name.startswith((".", "_")):  # A run does not read such a folder as a case either.
                 entries = result.files.where(lambda entry: entry.path.startswith(f"{name}/")).entries  # noqa: B023
                 files = Tree(evolve(entry, path=entry.path.partition("/")[2]) for entry in entries)
-                yield CaseDraft(name, files, source, self.author.name)
+                yield CaseDraft(name, shared | files, source, self.author.name)
 
     def _changed_drafts(
         self, source: CaseSource, result: AuthorResult, returned: dict[str, FaultyDraft]
@@ -157,7 +165,7 @@ class ToolDrafter(Drafter):
         if not any(self._drafts_in(source, result)):
             reply = f" It said {text.excerpt(result.reply, 200)}." if result.reply.strip() else ""
             self.warnings.append(f"The author left no folder for {_describe(source)}.{reply}")
-        if unused := [path for path in loose if path != trigger_set.FILE]:
+        if unused := [path for path in loose if path not in (trigger_set.FILE, *_SHARED_FILES)]:
             self.warnings.append(f"These files are in no case, and are not saved: {join_names(unused, 5)}.")
 
 
