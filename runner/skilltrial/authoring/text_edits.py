@@ -6,6 +6,7 @@ which kind it is.
 """
 
 import difflib
+import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -32,16 +33,30 @@ Problem: one sentence on what the assistant does wrong.
 """
 
 _RETURN_PROMPT = """\
-Here is a note about the instructions of an assistant:
-
-{reply}
-
-These lines of it are copied from a test, which is not allowed:
+These lines are copied from a test, which is not allowed:
 
 {copies}
 
-Write the whole note again, with the same labels and in the same form. In the copied lines, replace every
-name, number and topic with one that you make up. Change nothing else.
+They are part of this note:
+
+{reply}
+
+Write the note again with the same labels. Say the same in general words, without the names and numbers.
+"""
+
+# A small model that is shown the copied lines repeats them, so this prompt only asks for more examples.
+_NEW_EXAMPLES_PROMPT = """\
+Here is a rule with examples:
+
+{reply}
+
+Real tasks have this layout:
+
+Task:
+{task}
+
+Write the rule with three more examples. Their tasks must have exactly that layout, but other topics, and
+names and numbers that you make up.
 """
 
 
@@ -53,12 +68,13 @@ class _Request(NamedTuple):
 
 
 _EXAMPLES = (
-    "Examples: {} tasks that you make up, with new names and numbers. Write each task exactly like the tasks "
-    "above, and complete it with only its right answer."
+    "Examples: {} tasks that you make up, with new names and numbers. Write `Task:` and each task exactly "
+    "like the tasks above, and then `Answer:` and only its right answer."
 )
 _ADD = "Write new lines for its instructions, so that it gets such tasks right."
 _ADD_RULE = _Request(
-    _ADD, f"Rule: one sentence that says how to give the right answer.\n{_EXAMPLES.format('three')}"
+    _ADD,
+    f"Rule: one sentence, with no example, on how to give the right answer.\n{_EXAMPLES.format('three')}",
 )
 _ADD_FORM = _Request(
     _ADD, f"Rule: the exact form of a right answer, and what to leave out of it.\n{_EXAMPLES.format('four')}"
@@ -90,6 +106,10 @@ _REPLACEMENT = re.compile(
     re.I | re.S,
 )
 _NEW_TEXT = re.compile(rf"{_LABEL.format('new instructions')}\s*(?P<text>.*)", re.I | re.S)
+_TASK = re.compile(r"^(?:\d+\. )?" + _LABEL.format(r"task(?: \d+)?"), re.I | re.M)
+_ANSWER = re.compile("^" + _LABEL.format("(?:correct |right )?answer"), re.I | re.M)
+# A small model repeats these parts of the prompt among its examples.
+_REPEATED = re.compile("^" + _LABEL.format("wrong answer|why it is wrong|problem|rule"), re.I | re.M)
 _WRONG_LINE = re.compile(_LABEL.format("wrong line"), re.I)
 
 
@@ -99,6 +119,13 @@ class Failure(NamedTuple):
     prompt: str
     answer: str
     problem: str  # what its checks or the judge said
+
+
+class Prompt(NamedTuple):
+    """A prompt, and the text that its reply starts with."""
+
+    text: str
+    opening: str
 
 
 class EditedText(NamedTuple):
@@ -129,9 +156,25 @@ def prompt(body: str, failures: Sequence[Failure], tried: Sequence[str], number:
     )
 
 
-def return_prompt(reply: str, copied_lines: Sequence[str]) -> str:
-    """Return the prompt that asks the author to write its reply again without the copies."""
-    return _RETURN_PROMPT.format(reply=reply.strip(), copies="\n".join(copied_lines))
+def return_prompt(reply: str, copied_lines: Sequence[str], tasks: Sequence[str]) -> Prompt:
+    """Return the prompt that asks for a reply without these copies. `tasks` has the training prompts.
+
+    If the reply has examples, only those are written again. The opening repeats the other lines that copy
+    nothing, and starts the first example with the words that all tasks start with.
+    """
+    reason, edit = _split_reply(reply)
+    reply = f"{OPENING} {reason}\n{edit}"
+    rule, *examples = _TASK.split(edit)
+    if not examples:
+        return Prompt(_RETURN_PROMPT.format(reply=reply, copies="\n".join(copied_lines)), OPENING)
+    copies = tuple(line.removesuffix("…") for line in copied_lines)
+    kept = "\n".join(line for line in rule.split("\n") if not line.strip().startswith(copies))
+    prefix = os.path.commonprefix(tasks)[:_FIELD_BYTES]  # noqa: RUF071 (the tasks are not paths)
+    shared_start = re.sub(r"\s*\S*\Z", "", prefix)  # Its last word may be incomplete.
+    return Prompt(
+        _NEW_EXAMPLES_PROMPT.format(reply=reply, task=_cut(tasks[0])),
+        f"{OPENING} {reason}\n{kept.strip()}\n\nTask:\n{shared_start}",
+    )
 
 
 def apply_reply(body: str, reply: str) -> EditedText:
@@ -167,7 +210,22 @@ def _split_reply(reply: str) -> tuple[str, str]:
     reply = _unfence(reply.strip())
     match = _REPLY.fullmatch(f"{reply}\n")
     reason, rest = (match["reason"], match["rest"]) if match else ("", reply)
-    return reason.strip(), "\n".join(line.rstrip() for line in rest.strip().splitlines())
+    rest = _NEW_TEXT.sub(r"New instructions:\n\g<text>", rest, 1)
+    return reason.strip(), _tidy_examples("\n".join(line.rstrip() for line in rest.strip().splitlines()))
+
+
+def _tidy_examples(edit: str) -> str:
+    """Give each example only its task and its right answer, because an agent imitates all that is in it.
+
+    An example without an answer is left out, unless none has one.
+    """
+    rule, *parts = _TASK.split(edit)
+    examples = []
+    for part in parts:
+        task, *answers = (_REPEATED.split(text)[0].strip() for text in _ANSWER.split(part))
+        if task and answers and answers[0]:
+            examples.append(f"Task:\n{task}\nAnswer: {answers[0]}")
+    return "\n\n".join([rule.strip(), *examples]).strip() if examples else edit
 
 
 def _replace(body: str, old: str, new: str) -> str:

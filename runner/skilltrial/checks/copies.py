@@ -9,7 +9,7 @@ of two things:
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -92,6 +92,13 @@ class CaseIndex:
                 unwanted.add(phrase)
         for phrase in unwanted:
             del self._sources[phrase]
+        prompt_lines = ({*map(_words, "\n".join(case.task.turns).splitlines())} for case in cases)
+        counts = Counter(line for lines in prompt_lines for line in lines)
+        self._shared_lines = {line for line, count in counts.items() if count > max(most_cases, 1)}
+
+    def is_shared_line(self, line: str) -> bool:
+        """Return whether many prompts have this whole line, so that it says nothing about any one case."""
+        return _words(line) in self._shared_lines and not any(self.find([line]))
 
     def find(self, lines: Sequence[str]) -> Iterator[Match]:
         """Yield each place where the lines have a phrase of a case."""

@@ -198,13 +198,12 @@ def test_an_instruction_file_that_changed_meanwhile_is_left_alone_and_a_second_t
 def respond_to_the_guide(request):
     """Play an author that first copies a case, and an agent that follows the rule if it has it."""
     kind, ticket = re.findall(r"Ticket: (\w+) ([A-Z]+-\d+)", request.text)[-1]
-    if "copied from a test" in request.text:
-        return (
-            "Problem: It ignores the form.\nRule: Answer type/TICKET.\nTicket: bug NEW-1\nBranch: bug/NEW-1"
-        )
+    start = "Problem: It ignores the form.\nRule: Answer type/TICKET.\nTask:\nTicket:"
+    if "three more examples" in request.text:
+        return f"{start} bug NEW-1\nAnswer: bug/NEW-1"
     if "It got these tasks wrong" in request.text:
         assert f"The right answer is: {kind}/{ticket}" in request.text
-        return f"Problem: It ignores the form.\nRule: Answer type/TICKET.\nTicket: {kind} {ticket}"
+        return f"{start} {kind} {ticket}\nAnswer: {kind}/{ticket}"
     kind, ticket = re.search(r"Ticket: (\w+) ([A-Z]+-\d+),", request.text).groups()
     return f"Branch: {kind}/{ticket}" if "type/TICKET" in request.text else "my-branch"
 
@@ -220,5 +219,5 @@ def test_the_example_of_the_guide_works_with_an_author_without_tools(tmp_path):
         env = environment(PATH=path, **keyed(server), **who)
         done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    said = ["Draft 1 is better", "6 held-out cases", "It ignores the form.", r"\+Branch: bug/NEW-1"]
+    said = ["Draft 1 is better", "6 held-out cases", "It ignores the form.", r"\+Answer: bug/NEW-1"]
     assert re.search(".*".join(said), " ".join(done.stdout.split())), done.stdout

@@ -147,6 +147,11 @@ def test_a_copy_is_what_belongs_to_a_case_and_not_the_form_that_cases_share(text
     assert {case for match in matches for case in match.cases} == cases
 
 
+def test_a_line_that_all_prompts_have_is_shared():
+    first_line, *own_lines = CASES[0].task.prompt.split("\n")
+    assert list(map(CaseIndex(CASES).is_shared_line, [first_line, *own_lines])) == [True, False, False]
+
+
 def test_the_pattern_of_an_imported_grader_is_a_check_and_its_settings_are_not():
     grader = RegexGrader("mentions", "blue whale", target="files")
     index = CaseIndex([*CASES, Case("imported", "", Task(("Go.",)), Grading(graders=(grader,)))])

@@ -69,3 +69,36 @@ def test_an_edit_keeps_the_front_matter_the_bom_and_the_line_ends():
     skill = SubjectFiles("hello", Tree.of({"SKILL.md": f"{start}One.\r\nTwo.\r\n"}), "SKILL.md")
     edit = BodyTarget(None, None).edit_from_reply(skill, "Problem: Bad.\nWrong line: One.\nNew line: NONE")
     assert edit.files.main_entry.data.decode() == f"{start}Two.\r\n"
+
+
+EXAMPLES = """\
+Problem: No type.
+Rule: Write type/TICKET.
+For example, bug/PAY-481.
+
+1. Task: Name it: bug PAY-481
+Wrong answer: pay
+Why it is wrong: It has no type.
+**Correct answer:**
+bug/PAY-481
+
+Rule: Write type/TICKET.
+
+Task:
+Name it: chore
+"""
+
+
+def test_an_example_keeps_only_its_task_and_its_right_answer():
+    added = text_edits.apply_reply(BODY, EXAMPLES).body.removeprefix(BODY)
+    assert added.endswith("bug/PAY-481.\n\nTask:\nName it: bug PAY-481\nAnswer: bug/PAY-481\n")
+
+
+def test_a_reply_that_goes_back_starts_with_its_lines_that_copy_nothing():
+    copies = ["For example, bug/PAY-481.", "Name it: bug PAY-481", "Answer: bug/PAY-481"]
+    prompt = text_edits.return_prompt(EXAMPLES, copies, ["Name it: bug PAY-481", "Name it: bump SDK-305"])
+    assert prompt.opening == "Problem: No type.\nRule: Write type/TICKET.\n\nTask:\nName it:"
+
+    without_examples = text_edits.return_prompt(EXAMPLES.split("1. Task")[0], copies[:1], ["Name it."])
+    assert without_examples.opening == "Problem:"
+    assert f"not allowed:\n\n{copies[0]}\n" in without_examples.text

@@ -133,9 +133,12 @@ class BodyTarget:
             may_be_cut=True,
         )
 
-    def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
+    def text_return_job(
+        self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
+    ) -> TextJob:
         """Ask for the same edit with other examples."""
-        return text_edits.return_prompt(reply, copied_lines)
+        prompt = text_edits.return_prompt(reply, copied_lines, [case.prompt for case in cases])
+        return evolve(first, prompt=prompt.text, opening=prompt.opening)
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
         """Make the reply's edit in the body of the main file, with that file's line ends."""

@@ -145,9 +145,11 @@ class DescriptionTarget:
             max_tokens=description_prompts.TEXT_MAX_TOKENS,
         )
 
-    def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
+    def text_return_job(
+        self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
+    ) -> TextJob:
         """Ask for the same description in other words. It is one line, so no line needs to be named."""
-        return description_prompts.text_return_prompt(reply)
+        return evolve(first, prompt=description_prompts.text_return_prompt(reply))
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
         """Replace the description with the reply's. A reply without a usable one changes nothing."""

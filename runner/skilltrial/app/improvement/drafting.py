@@ -127,8 +127,8 @@ class DraftWriter:
         assert attempt.files
         name = f"{first.name}, without its copies"
         if isinstance(first, TextJob):
-            prompt = self._target.text_return_prompt(attempt.reply, [copy.text for copy in copies])
-            return evolve(first, name=name, prompt=prompt)
+            lines, cases = [copy.text for copy in copies], self._filter.cases({})
+            return evolve(self._target.text_return_job(first, attempt.reply, lines, cases), name=name)
         return evolve(
             first,
             name=name,
@@ -203,7 +203,8 @@ class DraftWriter:
             for added in edits.added_lines(old.tree.get(path), new.tree.get(path)):
                 for match in self._index.find(lines[added.start : added.stop]):
                     for index in (added[position] for position in match.lines):
-                        if text := shorten(lines[index].strip(), _MAX_LINE_CHARS):
+                        text = shorten(lines[index].strip(), _MAX_LINE_CHARS)
+                        if text and not self._index.is_shared_line(lines[index]):
                             sources[path, index + 1, text] |= match.sources
         return [_Copy(*line, frozenset(sources[line])) for line in sorted(sources)]
 

@@ -76,8 +76,10 @@ class Target(Protocol):
     ) -> TextJob:
         """Return the job for an author without tools. The caller sets its name and its attempt."""
 
-    def text_return_prompt(self, reply: str, copied_lines: Sequence[str]) -> str:
-        """Return the prompt that asks an author without tools for its reply again, without these lines."""
+    def text_return_job(
+        self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
+    ) -> TextJob:
+        """Return the job that asks an author without tools for its reply again, without these lines."""
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
         """Return the version that the reply of an author without tools stands for."""
