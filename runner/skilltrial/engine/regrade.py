@@ -282,7 +282,7 @@ class RegradeSource:
 
     def _restorable_workspace(self, spec: TrialSpec, stored: StoredRun) -> WorkspaceSnapshot | None:
         """Return the run's workspace if a new sandbox can be given exactly that, and otherwise None."""
-        if _had_other_checkout(spec, stored):
+        if _had_other_project_files(spec, stored):
             return None
         if self._uses_other_image(spec):
             stored = evolve(stored, build=spec.image.build_id)
@@ -301,7 +301,7 @@ class RegradeSource:
             return "the trial is no longer in the store"
         if stored.skill != spec.arm.skill_digest:
             return "the skill holds a secret, which was not stored"
-        if _had_other_checkout(spec, stored):
+        if _had_other_project_files(spec, stored):
             return "this arm had its own version of the project's files"
         if stored.external is None:
             return "the agent's files were not stored in full, as when they are too large or hold a secret"
@@ -319,9 +319,11 @@ class RegradeSource:
         return None
 
 
-def _had_other_checkout(spec: TrialSpec, stored: StoredRun) -> bool:
-    """Return whether a run's checkout may have had other files on top than it would get now.
+def _had_other_project_files(spec: TrialSpec, stored: StoredRun) -> bool:
+    """Return whether a run's workspace may have had other versions of the project's files than it gets now.
 
-    Those files are part of its git commit, and the stored changes are valid only on that commit.
+    Only the agent's changes are stored, and they are valid only on the files that the agent started with.
     """
-    return bool(spec.task.environment.checkout) and stored.task != spec.case.run_digest(spec.task)
+    task = spec.task
+    has_project_files = bool(task.environment.checkout or task.project.files)
+    return has_project_files and stored.task != spec.case.run_digest(task)
