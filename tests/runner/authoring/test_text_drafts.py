@@ -30,7 +30,7 @@ def reply_to(question):
         wanted = "1. **Name it.**\n2. What do I call it?\n3. Merge that."
         return '1. "Merge this."' if "different job" in question else wanted
     if "or for something else" in question:
-        return "The user asks for " + ("something else." if "Merge" in question else "that job.")
+        return "The user asks for " + ("a merge of" if "Merge" in question else '"that job," which')
     if "one short request" in question:
         return 'User: "Please name it."'
     if "one new input" in question:
@@ -82,6 +82,7 @@ def test_only_questions_for_the_body_show_the_body(repo):
         ("body", False),
     ]
     assert parsed(drafts[0]).rubric == ("The reply gives one short name.",)
+    assert drafts[3].name == "ticket-pay-bank"
     assert parsed(drafts[3]).turns == ("Please name it.\n\nTicket PAY-7 of a bank's systems",)
     assert [parsed(each).settings.overdoing for each in drafts[3:]] == [False, False, True]
 
@@ -128,6 +129,14 @@ def test_an_answer_copied_from_the_skills_examples_makes_a_draft_faulty_until_it
     (repaired,) = writing.repair([faulty]).to_check
     assert any(faulty.reason in job.prompt for job in writing.author.jobs)
     assert repaired.files.get("verifier/expected.txt").data == b"feat/PROJ-12\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "invented"),
+    [("feat/SPORTS-45", []), ("feat/sports-45", []), ("feat/Sports-45", ["Sports-45"])],
+)
+def test_an_answer_may_change_the_case_of_an_identifier_but_not_misspell_it(answer, invented):
+    assert text_cases.invented_identifiers(answer, "Ticket: SPORTS-45, add a page") == invented
 
 
 def test_a_converted_eval_keeps_its_prompt_and_is_never_rewritten(repo):

@@ -14,6 +14,7 @@ _MAX_ANSWER_CHARACTERS = 80
 _MAX_RUBRIC_ITEMS = 8
 _LABEL = re.compile(r"(?:[^\W\d_]+ ?){1,2}: +")
 _IDENTIFIER = re.compile(r"[^\W_]+(?:[-_][^\W_]+)*")
+_PART = re.compile(r"[^\W\d_]+|\d+")
 _REFERS_TO_THE_SKILL = re.compile(r"(?i)\b(?:the|this) (?:guide|skill)\b")
 _UNINFORMATIVE_WORDS = frozenset(
     re.findall(
@@ -64,20 +65,22 @@ def _short_answer(reply: str) -> str | None:
 def invented_identifiers(answer: str, request: str) -> list[str]:
     """Return the identifiers with letters and digits, such as API-7, that only the answer has.
 
-    A small model copies them from the skill's examples, and no agent could be expected to give them.
+    A small model copies them from the skill's examples or misspells them, and no agent could be expected to
+    give them. An identifier may be put in upper or lower case, but Api-7 is not API-7.
     """
+    spellings = {each for part in _PART.findall(request) for each in (part, part.lower(), part.upper())}
     return [
         identifier
         for identifier in _IDENTIFIER.findall(answer)
         if re.search(r"\d", identifier)
         and re.search(r"[^\W\d_]", identifier)
-        and not set(_parts(identifier)) <= set(_parts(request))
+        and not spellings.issuperset(_PART.findall(identifier))
     ]
 
 
 def _parts(source: str) -> list[str]:
     """Return the runs of letters and the runs of digits in a text, in lower case."""
-    return re.findall(r"[^\W\d_]+|\d+", source.casefold())
+    return _PART.findall(source.casefold())
 
 
 def usable_rubric(items: Sequence[str]) -> list[str]:

@@ -36,7 +36,9 @@ _CONCRETE = "The message is about one concrete task."
 _INPUT = """\
 Make up one new input for this job, about {setting}. Write it in the same form as the guide's inputs, with \
 new names and numbers. Write only the input, and not the result."""
-_TASK = "Rewrite the job as one short request from a user, with no details and no examples."
+_TASK = """\
+Rewrite the job as one short request from a user, with no details and no examples. If the job has several \
+actions, ask only for the first."""
 _SECTION = 'The input tests the guide\'s section "{section}".'
 _OVERDOING = "This user clearly asks for something different from what the guide says, just this once."
 _REWRITE = """\
@@ -211,9 +213,11 @@ def label_job(assignment: Assignment, number: int, query: str) -> TextJob:
 
 
 def read_label(result: AuthorResult) -> bool | None:
-    """Return whether the reply says that a query is meant for the subject, or None if it does not say."""
-    found = re.search(r"(?i)\b(?:(th(?:at|is|e) job)|something else)\b", result.reply)
-    return bool(found[1]) if found else None
+    """Return whether the reply says that a query is meant for the subject, or None if the call failed.
+
+    A small model seldom answers "something else". It names the other thing instead.
+    """
+    return None if result.error else bool(re.search(r"(?i)\bth(?:at|is|e) job\b", result.reply))
 
 
 def read_request(result: AuthorResult) -> str | None:

@@ -157,7 +157,9 @@ class TextDrafter(Drafter):
         for case, result in zip(cases, self._run(prompt_jobs), strict=True):
             case.prompt = self._prompt_from(case, result)
             case.fault = None if case.prompt else _NO_PROMPT
-            self._name(case, text_cases.case_name(case.prompt, topic))
+            # The task before a separate input is almost the same in every case.
+            own_words = case.prompt.partition("\n\n")[2] if case.has_separate_input else case.prompt
+            self._name(case, text_cases.case_name(own_words, topic))
         # An author that has not seen the body could only guess at an exact answer.
         self._add_answers([case for case in cases if case.source is CaseSource.BODY and not case.fault])
         undecided = [case for case in cases if not (case.fault or case.answer)]
