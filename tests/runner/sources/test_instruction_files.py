@@ -334,3 +334,12 @@ def test_a_draft_is_a_file_or_a_folder_and_brings_its_own_imports(repo, tmp_path
     assert subject.editable_files(opened, subject.load_files(opened).tree) == {
         "api/AGENTS.md": "api/AGENTS.md"
     }
+
+
+@pytest.mark.parametrize(
+    ("encoding", "warned"), [("utf-8", False), ("utf-8-sig", False), ("utf-16", True), ("latin-1", True)]
+)
+def test_a_file_that_is_not_utf8_gets_a_warning(repo, encoding, warned):
+    (repo.root / "CLAUDE.md").write_text("Spell it caf\u00e9.\n", encoding=encoding)
+    warning = "CLAUDE.md: some of its text is not UTF-8; save it as UTF-8"
+    assert select(repo, "CLAUDE.md")[1].warnings == ((warning,) if warned else ())

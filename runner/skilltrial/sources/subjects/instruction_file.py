@@ -23,6 +23,7 @@ from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects import instruction_names, renames
 from skilltrial.sources.subjects.instruction_names import InstructionListing, NameGroup
 from skilltrial.sources.subjects.subject import Subject
+from skilltrial.text import is_utf8_text
 from skilltrial.tree import Tree
 from skilltrial_core.records.subjects import SubjectKind
 
@@ -70,7 +71,7 @@ class InstructionFile(Subject):
         ]
         with suppress(UserError):  # `load_files` raises this error too.
             found += instruction_names.unavailable_imports(self.view, self._listing)
-            if "\ufffd" in self.document.body:
+            if self.document.body and not is_utf8_text(self.view.read([self.source_file])[0]):
                 found.append(f"{self.source_file}: some of its text is not UTF-8; save it as UTF-8")
             elif not self.document.body.strip():
                 found.append(f"{self.source_file}: it has no instructions; add them")
