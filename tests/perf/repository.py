@@ -85,6 +85,8 @@ def measure(repo, folder, sandbox, trials):
     runs = list((repo.root / ".git/skilltrial/store/runs").glob("*/"))
     kilobytes = sum(file.stat().st_size for each in runs for file in each.iterdir()) / len(runs) / 1000
     yield row(f"{sandbox}: stored for each trial", f"{kilobytes:.0f} KB", "the edited file: 10 KB", "-", None)
+    if sandbox == "docker":
+        remove_images(repo)
     shutil.rmtree(repo.root / ".git/skilltrial")
 
 
@@ -116,8 +118,6 @@ def main():
         for sandbox in args.sandbox or ("docker", "worktree"):
             print(f"measuring: {sandbox}", file=sys.stderr)
             rows += measure(repo, Path(name), sandbox, args.trials)
-            if sandbox == "docker":
-                remove_images(repo)
     print(f"{args.files:,} files, {args.files * FILE_BYTES / 1e6:,.0f} MB\n")
     print_table(rows)
 
