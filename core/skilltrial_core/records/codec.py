@@ -41,9 +41,7 @@ def dumps(document: object) -> str:
     """Return a record as indented JSON text that ends with a newline."""
     text = json.dumps(to_data(document), indent=2, ensure_ascii=False, allow_nan=False)
     # A lone surrogate cannot be encoded as UTF-8. Its backslash form is also a valid JSON escape.
-    encoded = text.encode(errors="backslashreplace") + b"\n"
-    del text  # A transcript's text can take 100 MB, so only one copy is kept at a time.
-    return encoded.decode()
+    return text.encode(errors="backslashreplace").decode() + "\n"
 
 
 def loads(text: str | bytes, cls: type[T]) -> T:
