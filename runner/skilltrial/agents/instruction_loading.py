@@ -1,7 +1,8 @@
-"""Works out which files of an instruction file an agent sends to its model, and when it does so.
+"""Work out what an agent sends to its model from an instruction file and its imports, and when.
 
 An agent declares its rules in `AgentTraits.instructions`. This module applies them to one version of an
-instruction file. Its tree holds the file, the file's other names and its imports.
+instruction file. A version consists of the file, its imports, and its other names. An example of another
+name is a `CLAUDE.md` that is a link to `AGENTS.md`.
 """
 
 import posixpath
@@ -31,11 +32,11 @@ class LoadedFile:
 
 @frozen
 class LoadedInstructions:
-    """What an agent sends to its model of one version of an instruction file."""
+    """The files that an agent sends to its model for one version of an instruction file."""
 
-    named: tuple[LoadedFile, ...] = ()  # the files that it finds by their names
+    named: tuple[LoadedFile, ...] = ()  # the files that the agent reads because of their names
     imported: tuple[LoadedFile, ...] = ()
-    on_demand: bool = False  # it sends them only after it has opened a file in their folder
+    on_demand: bool = False  # the agent sends them only after it has opened a file in their folder
 
     @property
     def files(self) -> tuple[LoadedFile, ...]:
@@ -51,7 +52,7 @@ def folder_of(instructions: SubjectFiles) -> str:
 
 
 def load(instructions: SubjectFiles, rules: InstructionRules) -> LoadedInstructions:
-    """Return what an agent with these rules sends of the instruction file. It may be nothing."""
+    """Return the files that an agent with these rules sends to its model. There may be none."""
     tree, folder = instructions.tree, folder_of(instructions)
     entries = (resolve(tree, path) for path in paths_read(folder, rules, tree.by_path.__contains__))
     named = {entry.path: _load_file(entry, rules.max_bytes) for entry in entries if entry}
