@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, count
 
 from attrs import evolve, frozen
 
 from skilltrial.app import pilot
+from skilltrial.authoring.cases.assignment import FaultyDraft
+from skilltrial.authoring.saving import unused_name
 from skilltrial.case import Case
 from skilltrial.checks import static
-from skilltrial.checks.drafts import fairness, repeats, safety, trying
+from skilltrial.checks.drafts import fairness, in_sandbox, repeats, safety
 from skilltrial.engine import instruction_checks, preflight
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.plan import ArmPlan
@@ -29,28 +30,15 @@ from skilltrial_core.analysis import case_choice
 from skilltrial_core.analysis.case_choice import Candidate, PilotResult
 from skilltrial_core.records.bundle import NONE
 from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance, is_guard
-from skilltrial_core.text import plural
+from skilltrial_core.text import capitalize, plural
 
 
 @frozen
-class SoundCase:
+class ValidDraft:
     """A draft that passed every check. Its name is unique among the subject's cases."""
 
     draft: CaseDraft
     case: Case
-
-
-@frozen
-class DroppedCase:
-    """A draft that is not kept. Each reason is one line, for the user and for the author."""
-
-    draft: CaseDraft
-    reasons: tuple[str, ...]
-
-    @property
-    def reason(self) -> str:
-        """Return all the reasons as one line."""
-        return " ".join(self.reasons)
 
 
 @frozen
@@ -65,18 +53,18 @@ class KeptCase:
 
 
 @frozen
-class Selection:
-    """The sound cases that are kept and dropped, and the sections that no old or new case exercises."""
+class ChosenCases:
+    """The valid cases that are kept and dropped, and the sections that no old or new case exercises."""
 
     kept: tuple[KeptCase, ...]
-    dropped: tuple[DroppedCase, ...]
+    dropped: tuple[FaultyDraft, ...]
     unexercised: tuple[str, ...]
     stopped: str | None = None  # why the pilot is incomplete; the cases that it needs are in neither list
     pilot_error: str | None = None  # set if every trial of the pilot ended in an error
 
 
 class Vetter:
-    """Checks the drafts of one subject, remembers the sound ones, and then chooses among them.
+    """Checks the drafts of one subject, remembers the valid ones, and then chooses among them.
 
     The context must have the agent of an arm with no agent or model of its own. `shared_files` are files
     that will be saved beside the case folders, such as a Dockerfile.
@@ -100,10 +88,10 @@ class Vetter:
             instruction_checks.require_agent_reads(self._installed, self._agent_name)
         self._sections = SectionIndex(self._installed)
         self.existing = cases.read(repo, subject, all_subjects).cases
-        self.sound: list[SoundCase] = []
+        self.valid: list[ValidDraft] = []
 
-    def check(self, new_drafts: Sequence[CaseDraft]) -> list[DroppedCase]:
-        """Add the sound drafts to `sound`, and return the faulty ones. No model is called."""
+    def check(self, new_drafts: Sequence[CaseDraft]) -> list[FaultyDraft]:
+        """Add the valid drafts to `valid`, and return the faulty ones. No model is called."""
         faulty = []
         readable = []
         for draft in new_drafts:
@@ -115,18 +103,18 @@ class Vetter:
             if reasons:
                 faulty.append(self._drop(draft, reasons))
             else:
-                readable.append(SoundCase(draft, case))
-        # Repeats among the new drafts are looked for last, so that a faulty draft displaces no sound one.
+                readable.append(ValidDraft(draft, case))
+        # Repeats among the new drafts are looked for last, so that a faulty draft displaces no valid one.
         for each, reasons in zip(readable, self._try_in_sandboxes(readable), strict=True):
             if reasons := reasons or list(self._repeats(each.case)):
                 faulty.append(self._drop(each.draft, reasons))
             else:
-                self.sound.append(self._with_free_name(each))
+                self.valid.append(self._with_free_name(each))
         return faulty
 
-    def select(self, wanted: int) -> Selection:
-        """Run the pilot, and choose at most `wanted` of the sound cases. Converted cases are all kept too."""
-        drafted = [each for each in self.sound if each.draft.source is not CaseSource.CONVERTED]
+    def select(self, wanted: int) -> ChosenCases:
+        """Run the pilot, and choose at most `wanted` of the valid cases. Converted cases are all kept too."""
+        drafted = [each for each in self.valid if each.draft.source is not CaseSource.CONVERTED]
         to_pilot = [each.case for each in drafted]
         results, stopped = pilot.run(self._context, self._subject, self._installed, to_pilot)
         candidates = [
@@ -141,7 +129,7 @@ class Vetter:
             candidates, wanted, existing_cases=len(self.existing), existing_guards=guards
         )
         kept, dropped = [], []
-        for each in self.sound:
+        for each in self.valid:
             name = each.case.name
             if name in choice.dropped:
                 dropped.append(self._drop(each.draft, [choice.dropped[name]]))
@@ -150,7 +138,7 @@ class Vetter:
         unexercised = self._sections.unexercised([*self.existing, *(each.case for each in kept)])
         errors = [result.error for result in results.values()]
         pilot_error = errors[0] if errors and all(errors) else None
-        return Selection(tuple(kept), tuple(dropped), unexercised, stopped, pilot_error)
+        return ChosenCases(tuple(kept), tuple(dropped), unexercised, stopped, pilot_error)
 
     def _static_faults(self, draft: CaseDraft, case: Case) -> Iterator[str]:
         """Yield the faults that can be found without running anything."""
@@ -172,11 +160,11 @@ class Vetter:
         yield from self._repeats(case)
 
     def _repeats(self, case: Case) -> Iterator[str]:
-        """Yield a reason if the case repeats an existing case or a sound draft."""
-        if original := repeats.find_original(case, [*self.existing, *(each.case for each in self.sound)]):
+        """Yield a reason if the case repeats an existing case or a valid draft."""
+        if original := repeats.find_original(case, [*self.existing, *(each.case for each in self.valid)]):
             yield f"It repeats the case {original.name}. Write a different task."
 
-    def _try_in_sandboxes(self, readable: Sequence[SoundCase]) -> list[list[str]]:
+    def _try_in_sandboxes(self, readable: Sequence[ValidDraft]) -> list[list[str]]:
         """Try the cases in parallel, and return the faults of each."""
         if not readable:
             return []
@@ -189,29 +177,27 @@ class Vetter:
             raise RunStopped(stopped) if context.stopped else SandboxUnavailable(stopped)
         return [reasons or [] for reasons in found]
 
-    def _try(self, each: SoundCase) -> list[str]:
+    def _try(self, each: ValidDraft) -> list[str]:
         """Return the faults that one case shows in a sandbox."""
         may_quote_answer = _is_overdoing(each.case) or each.draft.source is CaseSource.CONVERTED
         case = each.case
         if safety.own_dockerfile(case, each.draft.files) and not self._context.settings.allow_network:
             environment = evolve(case.task.environment, build_offline=True)
             case = evolve(case, task=evolve(case.task, environment=environment))
-        return trying.faults(self._context, self._subject, case, may_quote_answer=may_quote_answer)
+        return in_sandbox.faults(self._context, self._subject, case, may_quote_answer=may_quote_answer)
 
-    def _with_free_name(self, each: SoundCase) -> SoundCase:
-        """Return the case under a name that no case, sound draft or file in the folder of cases has."""
-        taken = [case.name for case in self.existing] + [other.case.name for other in self.sound]
+    def _with_free_name(self, each: ValidDraft) -> ValidDraft:
+        """Return the case under a name that no case, valid draft or file in the folder of cases has."""
+        taken = [case.name for case in self.existing] + [other.case.name for other in self.valid]
         taken += self._repo.disk.names(cases.default_folder(self._subject))
         folded = set(map(names.fold_case, taken))
-        stem = each.case.name
-        options = chain([stem], (f"{stem}-{number}" for number in count(2)))
-        name = next(option for option in options if names.fold_case(option) not in folded)
+        name = unused_name(each.case.name, lambda option: names.fold_case(option) in folded)
         if name == each.draft.name:
             return each
         draft = evolve(each.draft, name=name)
-        return SoundCase(draft, self._load(draft))
+        return ValidDraft(draft, self._load(draft))
 
-    def _keep(self, each: SoundCase, kept_as: KeptAs | None, result: PilotResult | None) -> KeptCase:
+    def _keep(self, each: ValidDraft, kept_as: KeptAs | None, result: PilotResult | None) -> KeptCase:
         """Record a case's provenance. Its author decides only `overdoing` and `sections`."""
         provenance = Provenance(
             source=each.draft.source,
@@ -223,7 +209,7 @@ class Vetter:
         files = drafts.with_provenance(each.draft.files, provenance)
         return KeptCase(each.case.name, files, evolve(each.case, provenance=provenance), provenance, result)
 
-    def _drop(self, draft: CaseDraft, reasons: Sequence[str]) -> DroppedCase:
+    def _drop(self, draft: CaseDraft, reasons: Sequence[str]) -> FaultyDraft:
         """Return a dropped draft. Its reasons become sentences, with paths relative to its folder."""
         folder = f"{cases.default_folder(self._subject)}/{draft.name}"
         sentences = []
@@ -231,9 +217,9 @@ class Vetter:
             line = one_line(reason).removeprefix(f"{folder}: ").removeprefix(f"{folder}/case.md: ")
             line = line.replace(f"{folder}/", "")
             first_word = line.partition(" ")[0]
-            line = line[:1].upper() + line[1:] if first_word.isalpha() else line
+            line = capitalize(line) if first_word.isalpha() else line
             sentences.append(line if line.endswith((".", "?")) else f"{line}.")
-        return DroppedCase(draft, tuple(dict.fromkeys(sentences)))
+        return FaultyDraft(draft, " ".join(dict.fromkeys(sentences)))
 
 
 def _is_overdoing(case: Case) -> bool:

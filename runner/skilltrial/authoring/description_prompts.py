@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from skilltrial.authoring.descriptions import MAX_CHARACTERS
+from skilltrial.authoring.edit_prompts import items_for_draft
 from skilltrial.text import one_line
 from skilltrial_core.text import shorten
 
@@ -74,7 +75,7 @@ _TEXT_REQUESTS = (
     'one sentence that starts "Use when", and one that starts "Do not use for".',
 )
 
-_TEXT_RETURN_PROMPT = """\
+_TEXT_RETRY_PROMPT = """\
 Here is the description of a tool:
 
 {description}
@@ -170,10 +171,10 @@ def text_prompt(
     return "\n\n".join(blocks)
 
 
-def text_return_prompt(reply: str) -> str:
+def text_retry_prompt(reply: str) -> str:
     """Return the prompt that asks an author without tools for its description again, without a copy."""
     form = _TEXT_FORM.format(request="the new description.")
-    return _TEXT_RETURN_PROMPT.format(description=parse_reply(reply).description, form=form)
+    return _TEXT_RETRY_PROMPT.format(description=parse_reply(reply).description, form=form)
 
 
 def parse_reply(reply: str) -> Reply:
@@ -187,9 +188,8 @@ def parse_reply(reply: str) -> Reply:
 
 
 def _shown(requests: Sequence[str], number: int) -> list[str]:
-    """Return a few of the requests. Each draft starts where the one before it stopped."""
-    start = (number - 1) * _REQUESTS_SHOWN % max(len(requests), 1)
-    return [*requests[start:], *requests[:start]][:_REQUESTS_SHOWN]
+    """Return the few requests that the prompt of this draft shows."""
+    return items_for_draft(requests, number, _REQUESTS_SHOWN)
 
 
 def _list_block(title: str, items: Sequence[str]) -> str:

@@ -1,6 +1,9 @@
 """The instructions of `improve` for an author with tools that edits the text and the scripts of a subject."""
 
 from collections.abc import Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 _INSTRUCTIONS = """\
 You are improving the {noun} `{name}`, which guides a coding agent. Your workspace is a copy of its files,
@@ -35,7 +38,7 @@ _APPROACHES = (
     "take one that is not the most obvious.",
 )
 
-_RETURN_NOTE = """
+_RETRY_NOTE = """
 You have already written this draft, and it is in your workspace. These lines of it copy from the cases:
 
 {copies}
@@ -53,6 +56,12 @@ def instructions(*, noun: str, name: str, main_file: str, number: int, max_lines
     )
 
 
-def return_note(copies: Sequence[str]) -> str:
+def retry_note(copies: Sequence[str]) -> str:
     """Return what is added to the instructions when a draft goes back. Each copy describes one line."""
-    return _RETURN_NOTE.format(copies="\n".join(f"- {copy}" for copy in copies))
+    return _RETRY_NOTE.format(copies="\n".join(f"- {copy}" for copy in copies))
+
+
+def items_for_draft(items: Sequence[_Item], number: int, count: int) -> list[_Item]:
+    """Return the `count` items that the prompt of this draft shows. The next draft gets the next ones."""
+    start = (number - 1) * count % max(len(items), 1)
+    return [*items[start:], *items[:start]][:count]

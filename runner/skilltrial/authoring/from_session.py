@@ -42,14 +42,14 @@ _REDACTED = "REDACTED"
 
 
 @frozen
-class DraftedCase:
+class SessionCase:
     """The files of the new case, and a note on each part of the session that was left out or changed."""
 
     tree: Tree
     left_out: tuple[str, ...]
 
 
-def draft(file: Path, skill: Subject) -> DraftedCase:
+def draft(file: Path, skill: Subject) -> SessionCase:
     """Build a case from a session. A file that may hold a secret is left out whole, and never edited."""
     recorded = session.read(file)
     cleaner = _SessionCleaner(recorded, _home_folders(file, recorded.folder))
@@ -74,7 +74,7 @@ def draft(file: Path, skill: Subject) -> DraftedCase:
         introduction += "".join(f"- {note.replace('<!--', '<!-')}\n" for note in notes)
     case_file = f"{introduction}\n{body}{_RUBRIC}".encode(errors="replace")
     fixture = {f"{OWN_FOLDER.input_folder}/{path}": data for path, data in files.items()}
-    return DraftedCase(Tree.of({OWN_FILE: case_file} | fixture), notes)
+    return SessionCase(Tree.of({OWN_FILE: case_file} | fixture), notes)
 
 
 class _SessionCleaner:

@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import shutil
+from collections.abc import Callable
 from pathlib import Path, PurePath
 
 from skilltrial.errors import UserError
@@ -23,18 +24,29 @@ def save_new_files(tree: Tree, folder: Path) -> None:
         path.write_bytes(entry.data)
 
 
+def unused_name(stem: str, is_taken: Callable[[str], bool]) -> str:
+    """Return the first of `stem`, `stem-2`, `stem-3` and so on that is not taken."""
+    options = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(name for name in options if not is_taken(name))
+
+
+def folder_in_repository(repo: Repository, relative: str) -> Path:
+    """Return the full path of a folder. Raise `UserError` if a link leads it out of the repository."""
+    folder = repo.root / relative
+    if not folder.resolve().is_relative_to(repo.root.resolve()):
+        raise UserError(
+            f"{relative}: a link in this path leads out of the repository. Replace it with a folder."
+        )
+    return folder
+
+
 class CaseFolder:
     """The folder that a subject's new cases go in. Its methods return paths from the repository's root."""
 
     def __init__(self, repo: Repository, subject: Subject) -> None:
         """Raise `UserError` if a link leads the folder out of the repository."""
         self._relative = cases.default_folder(subject)
-        self.path = repo.root / self._relative
-        if not self.path.resolve().is_relative_to(repo.root):
-            raise UserError(
-                f"{self._relative}: a link in this path leads out of the repository. "
-                "Replace it with a folder."
-            )
+        self.path = folder_in_repository(repo, self._relative)
 
     def require_writable(self) -> None:
         """Raise `UserError` if the folder cannot be created or written. Nothing is created."""
@@ -63,7 +75,6 @@ class CaseFolder:
         return f"{self._relative}/{name}"
 
     def _free_name(self, stem: str, suffix: str) -> str:
-        """Return the first of `stem`, `stem-2` and so on that the folder lacks in every letter case."""
+        """Return a name that nothing in the folder has, in any letter case."""
         taken = {names.fold_case(child.name) for child in self.path.glob("*")}
-        options = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return next(name + suffix for name in options if names.fold_case(name + suffix) not in taken)
+        return unused_name(stem, lambda name: names.fold_case(name + suffix) in taken) + suffix

@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from attrs import evolve
+
 from skilltrial.authoring import from_session, recipe, report
+from skilltrial.authoring.cases.trigger_set import description_of
 from skilltrial.authoring.report import SavedCase, SkillReport
 from skilltrial.authoring.saving import CaseFolder
 from skilltrial.engine.preflight import STARTER_PROMPT
@@ -41,13 +44,7 @@ Area: {area}
 def write_starter(repo: Repository, skill: Subject) -> SkillReport:
     """Write the starter case, and a Dockerfile if the skill needs one."""
     case = _save(repo, skill, "starter", report.TEMPLATE, starter(skill))
-    return SkillReport(
-        skill=skill.name,
-        path=skill.path,
-        kind=skill.kind,
-        kept=(case,),
-        dockerfile=_add_dockerfile(repo, skill),
-    )
+    return evolve(write_dockerfile(repo, skill), kept=(case,))
 
 
 def unedited_starters(repo: Repository, skill: Subject) -> list[str]:
@@ -64,22 +61,14 @@ def write_session(repo: Repository, skill: Subject, file: Path) -> SkillReport:
     """Write a case that is made from a session file of Claude Code."""
     drafted = from_session.draft(file, skill)
     case = _save(repo, skill, "session", report.SESSION, drafted.tree)
-    dockerfile = _add_dockerfile(repo, skill)
-    return SkillReport(
-        skill=skill.name,
-        path=skill.path,
-        kind=skill.kind,
-        kept=(case,),
-        dockerfile=dockerfile,
-        left_out=drafted.left_out,
-    )
+    return evolve(write_dockerfile(repo, skill), kept=(case,), left_out=drafted.left_out)
 
 
 def write_dockerfile(repo: Repository, skill: Subject) -> SkillReport:
-    """Write only the Dockerfile, and no case."""
-    return SkillReport(
-        skill=skill.name, path=skill.path, kind=skill.kind, dockerfile=_add_dockerfile(repo, skill)
-    )
+    """Write a Dockerfile for the skill's cases if they need one and have none."""
+    source = missing_dockerfile(repo, skill)
+    path = CaseFolder(repo, skill).add_file(DOCKERFILE, source.encode()) if source else None
+    return SkillReport(skill=skill.name, path=skill.path, kind=skill.kind, dockerfile=path)
 
 
 def missing_dockerfile(repo: Repository, skill: Subject) -> str | None:
@@ -90,12 +79,6 @@ def missing_dockerfile(repo: Repository, skill: Subject) -> str | None:
     return recipe.dockerfile(find_requirements(skill.load_files(repo).tree, skill.main_file))
 
 
-def _add_dockerfile(repo: Repository, skill: Subject) -> str | None:
-    """Write a Dockerfile for the skill's cases if they need one and have none. Return its path."""
-    source = missing_dockerfile(repo, skill)
-    return CaseFolder(repo, skill).add_file(DOCKERFILE, source.encode()) if source else None
-
-
 def _save(repo: Repository, skill: Subject, name: str, source: str, tree: Tree) -> SavedCase:
     """Save one case that no author wrote."""
     path = CaseFolder(repo, skill).add_case(name, tree)
@@ -104,8 +87,8 @@ def _save(repo: Repository, skill: Subject, name: str, source: str, tree: Tree) 
 
 def starter(skill: Subject) -> Tree:
     """Return the files of the starter case, which is a template for the user to fill in."""
-    description = skill.document.meta.get("description")
-    area = " ".join(description.split()) if isinstance(description, str) else ""
-    # Its first sentence says what the skill is for. The rest often says how, which `none` must not learn.
-    area = area.partition(". ")[0][:200].replace("<!--", "") or skill.name.replace("-", " ")
+    # The first sentence of a description says what the skill is for. The rest often says how to do the
+    # task, which the arm `none` must not learn.
+    first_sentence = description_of(skill).partition(". ")[0]
+    area = first_sentence[:200].replace("<!--", "") or skill.name.replace("-", " ")
     return Tree.of({OWN_FILE: _STARTER.format(prompt=STARTER_PROMPT, area=area).encode(errors="replace")})

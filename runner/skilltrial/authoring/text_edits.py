@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from skilltrial import limits
+from skilltrial.authoring.edit_prompts import items_for_draft
 
 SYSTEM = "You write short, clear instructions for an assistant."
 OPENING = "Problem:"
@@ -32,7 +33,7 @@ Problem: one sentence on what the assistant does wrong.
 {form}
 """
 
-_RETURN_PROMPT = """\
+_RETRY_PROMPT = """\
 These lines are copied from a test, which is not allowed:
 
 {copies}
@@ -140,8 +141,7 @@ def prompt(body: str, failures: Sequence[Failure], tried: Sequence[str], number:
 
     The number of the draft chooses which failures are shown, and which kind of edit is asked for.
     """
-    start = (number - 1) * _FAILURES_SHOWN % max(len(failures), 1)
-    shown = [*failures[start:], *failures[:start]][:_FAILURES_SHOWN]
+    shown = items_for_draft(failures, number, _FAILURES_SHOWN)
     blocks = [
         f"Task:\n{_cut(task)}\nWrong answer:\n{_cut(answer) or '(none)'}\nWhy it is wrong:\n{_cut(problem)}"
         for task, answer, problem in shown
@@ -156,7 +156,7 @@ def prompt(body: str, failures: Sequence[Failure], tried: Sequence[str], number:
     )
 
 
-def return_prompt(reply: str, copied_lines: Sequence[str], tasks: Sequence[str]) -> Prompt:
+def retry_prompt(reply: str, copied_lines: Sequence[str], tasks: Sequence[str]) -> Prompt:
     """Return the prompt that asks for a reply without these copies. `tasks` has the training prompts.
 
     If the reply has examples, only those are written again. The opening repeats the other lines that copy
@@ -166,7 +166,7 @@ def return_prompt(reply: str, copied_lines: Sequence[str], tasks: Sequence[str])
     reply = f"{OPENING} {reason}\n{edit}"
     rule, *examples = _TASK.split(edit)
     if not examples:
-        return Prompt(_RETURN_PROMPT.format(reply=reply, copies="\n".join(copied_lines)), OPENING)
+        return Prompt(_RETRY_PROMPT.format(reply=reply, copies="\n".join(copied_lines)), OPENING)
     copies = tuple(line.removesuffix("…") for line in copied_lines)
     kept = "\n".join(line for line in rule.split("\n") if not line.strip().startswith(copies))
     prefix = os.path.commonprefix(tasks)[:_FIELD_BYTES]  # noqa: RUF071 (the tasks are not paths)

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from attrs import frozen
 
 from skilltrial import agents
-from skilltrial.authoring.saving import save_new_files
+from skilltrial.authoring.saving import folder_in_repository, save_new_files
 from skilltrial.errors import UserError
 from skilltrial.gateway import model_names
 from skilltrial.settings import Settings
@@ -90,11 +90,7 @@ def write_workflow(repo: Repository, settings: Settings | None = None, *, dry_ru
 
     `settings` decides which provider's secret the workflow passes. With `dry_run`, nothing is written.
     """
-    folder = repo.root / _FOLDER
-    if not folder.resolve().is_relative_to(repo.root.resolve()):
-        raise UserError(
-            f"{_FOLDER}: a link in this path leads out of the repository. Replace it with a folder."
-        )
+    folder = folder_in_repository(repo, _FOLDER)
     if existing := _existing_workflow(folder):
         path = f"{_FOLDER}/{existing}"
         return Workflow(path, False, (f"{path} already runs skilltrial, so no workflow was written.",))

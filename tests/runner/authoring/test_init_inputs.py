@@ -49,7 +49,7 @@ def test_near_misses_come_from_the_most_similar_skills_and_not_from_a_copy(tmp_p
     }
     files = {f"{name}/SKILL.md": f"---\ndescription: {text}\n---\nB" for name, text in descriptions.items()}
     _, found = look(Repo(tmp_path).write(files))
-    assert [skill.name for skill in trigger_set.neighbours(found[0], found)] == ["c", "b"]
+    assert [skill.name for skill in trigger_set.similar_skills(found[0], found)] == ["c", "b"]
 
 
 EVALS = {

@@ -96,9 +96,9 @@ def test_an_example_keeps_only_its_task_and_its_right_answer():
 
 def test_a_reply_that_goes_back_starts_with_its_lines_that_copy_nothing():
     copies = ["For example, bug/PAY-481.", "Name it: bug PAY-481", "Answer: bug/PAY-481"]
-    prompt = text_edits.return_prompt(EXAMPLES, copies, ["Name it: bug PAY-481", "Name it: bump SDK-305"])
+    prompt = text_edits.retry_prompt(EXAMPLES, copies, ["Name it: bug PAY-481", "Name it: bump SDK-305"])
     assert prompt.opening == "Problem: No type.\nRule: Write type/TICKET.\n\nTask:\nName it:"
 
-    without_examples = text_edits.return_prompt(EXAMPLES.split("1. Task")[0], copies[:1], ["Name it."])
+    without_examples = text_edits.retry_prompt(EXAMPLES.split("1. Task")[0], copies[:1], ["Name it."])
     assert without_examples.opening == "Problem:"
     assert f"not allowed:\n\n{copies[0]}\n" in without_examples.text

@@ -131,9 +131,9 @@ class _Batch:
             return
         author = "your command" if self._request.settings.author_command else self._author.name
         self._request.reporter.say(f"Drafting cases for {subject.name}. The author is {author}.")
-        unsaved = drafting.run()
+        ready = drafting.run()
         with interrupts.deferred():
-            self._reports.append(drafting.save(unsaved))
+            self._reports.append(drafting.save(ready))
             self._progress.finish_subject(subject)
 
     def _estimate(self, subject: Subject) -> SkillEstimate:

@@ -38,7 +38,7 @@ from skilltrial_core.text import name_cases, plural
 
 PILOT_ARM = ArmPlan(NONE, None)
 
-# Each sound draft costs a pilot, so a source gets twice the drafts that it was asked for, or else this many.
+# Each valid draft costs a pilot, so a source gets twice the drafts that it was asked for, or else this many.
 _MIN_PILOTED_PER_SOURCE = 15
 # A case folder with one of these names would be taken for a file that all the cases share.
 _RESERVED_NAMES = frozenset(map(names.fold_case, (DOCKERFILE, SETUP, OWN_FILE, trigger_set.FILE)))
@@ -50,7 +50,7 @@ _TOO_MANY = "It passed every check, but the author wrote many more drafts than i
 
 
 @frozen
-class Unsaved:
+class ReadyToSave:
     """The cases and trigger queries that are ready to be saved, and the report of all else."""
 
     cases: tuple[KeptCase, ...]
@@ -97,7 +97,7 @@ class SubjectDrafting:
                 for case in existing.cases
                 if case.provenance and case.provenance.source is CaseSource.DESCRIPTION
             ),
-            other_skills=tuple(trigger_set.neighbours(subject, skills_among(all_subjects))),
+            other_skills=tuple(trigger_set.similar_skills(subject, skills_among(all_subjects))),
             evals=unread_evals.collect(repo, subject, existing.refused, request.reporter.warn),
             agent_has_tools=not (agent.access and agent.access.text_only),
             has_judge=context.judge_access is not None,
@@ -117,7 +117,7 @@ class SubjectDrafting:
             repository=self._repository_files(on_repository),
         )
 
-    def run(self) -> Unsaved:
+    def run(self) -> ReadyToSave:
         """Have the cases drafted, and check and choose them. Raise `RunStopped` if that stops short."""
         reporter, drafter = self._request.reporter, self.new_drafter()
         vetter = Vetter(
@@ -126,11 +126,11 @@ class SubjectDrafting:
         if notice := drafter.notice():
             reporter.warn(notice)
         faulty = self._check(vetter, drafter.draft())
-        sound_at_first = len(vetter.sound)
+        valid_at_first = len(vetter.valid)
         if faulty:
             reporter.say(f"Returning {plural(len(faulty), 'faulty draft')} to the author, with the reasons.")
         faulty = self._check(vetter, drafter.repair(faulty))
-        repaired = len(vetter.sound) - sound_at_first
+        repaired = len(vetter.valid) - valid_at_first
         faulty += self._drop_surplus(vetter)
         selection = vetter.select(self.assignment.wanted)
         if selection.stopped:
@@ -139,7 +139,7 @@ class SubjectDrafting:
             raise RunStopped(f"no trial of the pilot could be run: {selection.pilot_error}")
         for warning in [*drafter.warnings, *self._warnings(drafter, selection.kept)]:
             reporter.warn(f"{self._subject.name}: {warning}")
-        faulty += [FaultyDraft(each.draft, each.reason) for each in selection.dropped]
+        faulty += selection.dropped
         has_cases = bool(selection.kept) or len(self.assignment.existing_prompts) > len(self._starters)
         report = SkillReport(
             skill=self._subject.name,
@@ -150,19 +150,19 @@ class SubjectDrafting:
             unexercised_sections=selection.unexercised,
             incomplete=next(iter(drafter.failures), None if has_cases else "No draft could be kept."),
         )
-        return Unsaved(selection.kept, tuple(drafter.triggers), report)
+        return ReadyToSave(selection.kept, tuple(drafter.triggers), report)
 
-    def save(self, unsaved: Unsaved) -> SkillReport:
+    def save(self, ready: ReadyToSave) -> SkillReport:
         """Save the kept cases, the Dockerfile that they were tried with, and the new trigger queries."""
         folder = self._folder
-        shared = self._shared_files.get(DOCKERFILE) if unsaved.cases else None
+        shared = self._shared_files.get(DOCKERFILE) if ready.cases else None
         dockerfile = folder.add_file(DOCKERFILE, shared.data) if shared else None
-        kept = tuple(_saved(each, folder.add_case(each.name, each.files)) for each in unsaved.cases)
-        prompts = [*self.assignment.existing_prompts, *(each.case.task.turns[0] for each in unsaved.cases)]
-        queries = trigger_set.select_new(unsaved.triggers, [*self._known_queries, *prompts])
+        kept = tuple(_saved(each, folder.add_case(each.name, each.files)) for each in ready.cases)
+        prompts = [*self.assignment.existing_prompts, *(each.case.task.turns[0] for each in ready.cases)]
+        queries = trigger_set.select_new(ready.triggers, [*self._known_queries, *prompts])
         file = folder.add_file(trigger_set.FILE, trigger_set.to_json(queries)) if queries else None
         return evolve(
-            unsaved.report, kept=kept, triggers=len(queries), triggers_file=file, dockerfile=dockerfile
+            ready.report, kept=kept, triggers=len(queries), triggers_file=file, dockerfile=dockerfile
         )
 
     def _warnings(self, drafter: Drafter, kept: Sequence[KeptCase]) -> Iterator[str]:
@@ -208,7 +208,7 @@ class SubjectDrafting:
             return Tree()
 
     def _check(self, vetter: Vetter, batch: Drafts) -> list[FaultyDraft]:
-        """Check one round of drafts. The vetter keeps the sound ones, and the others are returned."""
+        """Check one round of drafts. The vetter keeps the valid ones, and the others are returned."""
         faulty, to_vet = list(batch.faulty), []
         for draft in batch.to_check:
             turns = _turns_of(draft) if draft.source is CaseSource.CONVERTED else ()
@@ -218,17 +218,17 @@ class SubjectDrafting:
                 faulty.append(FaultyDraft(draft, _CHANGED_PROMPT))
             else:
                 to_vet.append(own_code.with_pinned_commit(draft, self._request.repo))
-        return faulty + [FaultyDraft(each.draft, each.reason) for each in vetter.check(to_vet)]
+        return faulty + vetter.check(to_vet)
 
     def _drop_surplus(self, vetter: Vetter) -> list[FaultyDraft]:
         """Take the drafts that are too many to pilot from the vetter, and return them."""
         limit = max(2 * self.assignment.drafts_per_source, _MIN_PILOTED_PER_SOURCE)
         counts: Counter[CaseSource] = Counter()
         surplus = []
-        for each in list(vetter.sound):
+        for each in list(vetter.valid):
             counts[each.draft.source] += 1
             if counts[each.draft.source] > limit and each.draft.source is not CaseSource.CONVERTED:
-                vetter.sound.remove(each)
+                vetter.valid.remove(each)
                 surplus.append(FaultyDraft(each.draft, _TOO_MANY))
         return surplus
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve, frozen
 
 from skilltrial.app.improvement.evidence import TrainingCase, evidence_folder
-from skilltrial.app.improvement.target import Edit, LookPlan
+from skilltrial.app.improvement.target import AuthorEdit, LookPlan
 from skilltrial.app.planning import part_edits, planner
 from skilltrial.app.request import CommandRequest
 from skilltrial.authoring import edit_prompts, text_edits
@@ -133,23 +133,23 @@ class BodyTarget:
             may_be_cut=True,
         )
 
-    def text_return_job(
+    def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
         """Ask for the same edit with other examples."""
-        prompt = text_edits.return_prompt(reply, copied_lines, [case.prompt for case in cases])
+        prompt = text_edits.retry_prompt(reply, copied_lines, [case.prompt for case in cases])
         return evolve(first, prompt=prompt.text, opening=prompt.opening)
 
-    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
+    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
         """Make the reply's edit in the body of the main file, with that file's line ends."""
         front_matter, body = (part.decode() for part in _split_main_file(parent))
         old_body = body.replace("\r\n", "\n")
         reason, new_body = text_edits.apply_reply(old_body, reply)
         if new_body == old_body:
-            return Edit(parent, reason)
+            return AuthorEdit(parent, reason)
         if "\r\n" in front_matter + body:
             new_body = new_body.replace("\n", "\r\n")
-        return Edit(_with_main_file(parent, (front_matter + new_body).encode(errors="replace")), reason)
+        return AuthorEdit(_with_main_file(parent, (front_matter + new_body).encode(errors="replace")), reason)
 
     def restrict(self, draft: SubjectFiles) -> SubjectFiles:
         """Restore the front matter, and reject any other edit that has no effect in a trial.

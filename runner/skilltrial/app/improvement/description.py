@@ -9,7 +9,7 @@ from skilltrial import agents
 from skilltrial.agents import loading_edits, selection, skill_text
 from skilltrial.app.improvement.evidence import TrainingCase, TrainingTrial, evidence_folder, tree_of
 from skilltrial.app.improvement.queries import QueryPlan, others_by_similarity, plan_queries
-from skilltrial.app.improvement.target import Edit, LookPlan
+from skilltrial.app.improvement.target import AuthorEdit, LookPlan
 from skilltrial.app.planning import loading
 from skilltrial.app.planning.triggers import TriggerPlanner
 from skilltrial.app.request import CommandRequest
@@ -145,17 +145,17 @@ class DescriptionTarget:
             max_tokens=description_prompts.TEXT_MAX_TOKENS,
         )
 
-    def text_return_job(
+    def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
         """Ask for the same description in other words. It is one line, so no line needs to be named."""
-        return evolve(first, prompt=description_prompts.text_return_prompt(reply))
+        return evolve(first, prompt=description_prompts.text_retry_prompt(reply))
 
-    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
+    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
         """Replace the description with the reply's. A reply without a usable one changes nothing."""
         reason, description = description_prompts.parse_reply(reply)
         edited = descriptions.replace(parent, description) if description else None
-        return Edit(edited or parent, reason)
+        return AuthorEdit(edited or parent, reason)
 
     def restrict(self, draft: SubjectFiles) -> SubjectFiles:
         """Return the current version with the draft's description, and without any other edit."""

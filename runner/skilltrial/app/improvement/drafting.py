@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve, frozen
 
 from skilltrial.app.improvement.evidence import EvidenceFilter
-from skilltrial.app.improvement.target import Edit, Target
+from skilltrial.app.improvement.target import AuthorEdit, Target
 from skilltrial.app.improvement.trials import TrialRounds
 from skilltrial.authoring import edit_prompts
 from skilltrial.case import SubjectFiles
@@ -23,11 +23,12 @@ from skilltrial_core.analysis.questions.improvement.source import CURRENT, Draft
 from skilltrial_core.analysis.questions.improvement.split import Split
 from skilltrial_core.records.bundle import Ending
 from skilltrial_core.records.improvement import CopiedLine, DraftResult
+from skilltrial_core.render.improvement_text import version_name
 from skilltrial_core.text import capitalize, shorten
 
 _MAX_REASON_CHARS = 600
 _MAX_LINE_CHARS = 300
-_MAX_COPIES_RETURNED = 20
+_MAX_COPIES_LISTED = 20
 
 
 @frozen
@@ -90,7 +91,7 @@ class DraftWriter:
 
         second_jobs = {}
         for number, attempt in attempts.items():
-            if attempt.files and (copies := self._copies_to_return(files, attempt.files)):
+            if attempt.files and (copies := self._training_copies(files, attempt.files)):
                 self._reporter.say(f"Draft {number} copies from the cases, so it goes back to the author.")
                 second_jobs[number] = self._second_job(jobs[number], attempt, copies)
         for number, attempt in self._run(second_jobs, files, keep_usd).items():
@@ -128,11 +129,11 @@ class DraftWriter:
         name = f"{first.name}, without its copies"
         if isinstance(first, TextJob):
             lines, cases = [copy.text for copy in copies], self._filter.cases({})
-            return evolve(self._target.text_return_job(first, attempt.reply, lines, cases), name=name)
+            return evolve(self._target.text_retry_job(first, attempt.reply, lines, cases), name=name)
         return evolve(
             first,
             name=name,
-            instructions=first.instructions + edit_prompts.return_note(list(map(str, copies))),
+            instructions=first.instructions + edit_prompts.retry_note(list(map(str, copies))),
             workspace=attempt.files.tree.where(lambda entry: not self._withheld.get(entry.path)),
         )
 
@@ -171,11 +172,11 @@ class DraftWriter:
         )
         return _Attempt(draft, files, result.reply)
 
-    def _read_edit(self, parent: SubjectFiles, result: AuthorResult) -> Edit | None:
+    def _read_edit(self, parent: SubjectFiles, result: AuthorResult) -> AuthorEdit | None:
         """Return the version that the author wrote, or None if it did not finish."""
         if self._author.uses_tools:
             files = evolve(parent, tree=result.files | self._withheld)
-            return None if result.problem else Edit(files, result.reply)
+            return None if result.problem else AuthorEdit(files, result.reply)
         if result.ending is Ending.OUT_OF_TOKENS:  # A small model may write examples until it is cut off.
             return self._target.edit_from_reply(parent, result.reply.rpartition("\n")[0])
         return None if result.problem else self._target.edit_from_reply(parent, result.reply)
@@ -183,12 +184,11 @@ class DraftWriter:
     def _register(self, attempt: _Attempt) -> Draft:
         """Make the draft a version that trials can run, unless an earlier version is the same."""
         draft = attempt.draft
-        twin = next(
+        same_version = next(
             (number for number, files in self._trials.versions.items() if files == attempt.files), None
         )
-        if twin is not None:
-            other = "the current version" if twin == CURRENT else f"draft {twin}"
-            draft = evolve(draft, rejected=f"It is the same as {other}.")
+        if same_version is not None:
+            draft = evolve(draft, rejected=f"It is the same as {version_name(same_version)}.")
         elif attempt.files:
             self._trials.versions[draft.number] = attempt.files
         if draft.rejected:
@@ -208,7 +208,7 @@ class DraftWriter:
                             sources[path, index + 1, text] |= match.sources
         return [_Copy(*line, frozenset(sources[line])) for line in sorted(sources)]
 
-    def _copies_to_return(self, parent: SubjectFiles, draft: SubjectFiles) -> list[_Copy]:
+    def _training_copies(self, parent: SubjectFiles, draft: SubjectFiles) -> list[_Copy]:
         """Return the copies of training cases that a draft adds.
 
         The author is not told that a line matches a held-out case, because that would reveal part of it.
@@ -217,7 +217,7 @@ class DraftWriter:
             evolve(copy, sources=frozenset(each for each in copy.sources if each.case in self._training))
             for copy in self._find_copies(parent, draft)
         )
-        return [copy for copy in copies if copy.sources][:_MAX_COPIES_RETURNED]
+        return [copy for copy in copies if copy.sources][:_MAX_COPIES_LISTED]
 
     def _as_record(self, copy: _Copy) -> CopiedLine:
         cases = tuple(sorted({source.case for source in copy.sources}))

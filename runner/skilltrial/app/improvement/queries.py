@@ -77,7 +77,7 @@ def plan_queries(planner: TriggerPlanner, own: Sequence[PlannedQuery]) -> QueryP
 
 def others_by_similarity(planner: TriggerPlanner) -> list[Subject]:
     """Return the skills that are installed beside this one. Those with a similar description come first."""
-    similar = trigger_set.neighbours(planner.skill, planner.other_skills)
+    similar = trigger_set.similar_skills(planner.skill, planner.other_skills)
     return [*similar, *(other for other in planner.other_skills if other not in similar)]
 
 

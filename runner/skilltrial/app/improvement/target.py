@@ -21,7 +21,7 @@ class LookPlan(NamedTuple):
     cases: tuple[str, ...]
 
 
-class Edit(NamedTuple):
+class AuthorEdit(NamedTuple):
     """A version that an author wrote, and the author's reason for it."""
 
     files: SubjectFiles
@@ -76,12 +76,12 @@ class Target(Protocol):
     ) -> TextJob:
         """Return the job for an author without tools. The caller sets its name and its attempt."""
 
-    def text_return_job(
+    def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
         """Return the job that asks an author without tools for its reply again, without these lines."""
 
-    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> Edit:
+    def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
         """Return the version that the reply of an author without tools stands for."""
 
     def restrict(self, draft: SubjectFiles) -> SubjectFiles:

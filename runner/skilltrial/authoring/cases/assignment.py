@@ -74,7 +74,7 @@ class Assignment:
 
 @frozen
 class FaultyDraft:
-    """A draft that cannot be kept as it is, and why."""
+    """A draft that cannot be kept as it is. The reason is one line, for the user and for the author."""
 
     draft: CaseDraft
     reason: str

@@ -13,7 +13,7 @@ FILE = "triggers.json"
 
 _MAX_QUERIES = 40
 _MAX_QUERY_CHARACTERS = 2000
-_MAX_NEIGHBOURS = 8
+_MAX_SIMILAR_SKILLS = 8
 _FORM = '[{"query": "...", "should_trigger": true}]'
 
 
@@ -23,7 +23,7 @@ def description_of(subject: Subject) -> str:
     return " ".join(description.split()) if isinstance(description, str) else ""
 
 
-def neighbours(subject: Subject, all_subjects: Sequence[Subject]) -> list[Subject]:
+def similar_skills(subject: Subject, all_subjects: Sequence[Subject]) -> list[Subject]:
     """Return the other skills whose descriptions are most like this one's, the most similar first.
 
     A copy of the skill, which has its name or its description, is left out.
@@ -39,7 +39,7 @@ def neighbours(subject: Subject, all_subjects: Sequence[Subject]) -> list[Subjec
         for other in all_subjects
         if other.name != subject.name and description_of(other) not in ("", description_of(subject))
     ]
-    return sorted(others, key=similarity, reverse=True)[:_MAX_NEIGHBOURS]
+    return sorted(others, key=similarity, reverse=True)[:_MAX_SIMILAR_SKILLS]
 
 
 def _keywords(subject: Subject) -> set[str]:

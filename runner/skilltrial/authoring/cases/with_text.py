@@ -1,12 +1,12 @@
 """Draft cases with a model that has no usable tools, by asking it for each part of a case as text."""
 
 from collections.abc import Sequence
-from itertools import chain, count
 
 from attrs import define, evolve
 
 from skilltrial.authoring.cases import text_cases, text_prompts, trigger_set
 from skilltrial.authoring.cases.assignment import SOURCES, Assignment, Drafter, Drafts, FaultyDraft
+from skilltrial.authoring.saving import unused_name
 from skilltrial.engine.author.jobs import AuthorResult, Job, TextJob
 from skilltrial.engine.author.runner import Author
 from skilltrial.errors import UserError
@@ -66,7 +66,7 @@ class TextDrafter(Drafter):
         self._cases: dict[str, _TextCase] = {}  # by name
 
     def job_counts(self) -> tuple[int, int]:
-        """Return the number of calls if every draft is quick and sound, and if every one is repaired."""
+        """Return the number of calls if every draft is quick and valid, and if every one is repaired."""
         drafts = len(SOURCES) * self.assignment.drafts_per_source
         lists = len(text_prompts.trigger_jobs(self.assignment))
         others = lists + len(self.assignment.unconverted)
@@ -220,8 +220,7 @@ class TextDrafter(Drafter):
 
     def _name(self, case: _TextCase, stem: str) -> None:
         """Give a case a name that no earlier draft has."""
-        options = chain([stem], (f"{stem}-{number}" for number in count(2)))
-        case.name = next(option for option in options if option not in self._cases)
+        case.name = unused_name(stem, lambda name: name in self._cases)
         self._cases[case.name] = case
 
     def _drafts(self, cases: Sequence[_TextCase]) -> Drafts:

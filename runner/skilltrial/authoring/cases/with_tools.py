@@ -127,8 +127,7 @@ class ToolDrafter(Drafter):
         them would change the user's own cases.
         """
         shared = result.files.where(lambda entry: entry.path in _SHARED_FILES)
-        paths = [*result.files.by_path, *(each.path for each in result.rejected)]
-        for name in sorted({path.partition("/")[0] for path in paths if "/" in path}):
+        for name in sorted({path.partition("/")[0] for path in _written_paths(result) if "/" in path}):
             if not name.startswith((".", "_")):  # A run does not read such a folder as a case either.
                 entries = result.files.where(lambda entry: entry.path.startswith(f"{name}/")).entries  # noqa: B023
                 files = Tree(evolve(entry, path=entry.path.partition("/")[2]) for entry in entries)
@@ -137,17 +136,15 @@ class ToolDrafter(Drafter):
     def _changed_drafts(
         self, source: CaseSource, result: AuthorResult, returned: dict[str, FaultyDraft]
     ) -> list[CaseDraft]:
-        """Return the drafts that a repair changed or added. A sound draft that it wrote again is ignored."""
+        """Return the drafts that a repair changed or added. A valid draft that it wrote again is ignored."""
         first_names = {draft.name for draft in self._first_drafts}
-        return [
-            draft
-            for draft in self._drafts_in(source, result)
-            if (
-                draft != returned[draft.name].draft
-                if draft.name in returned
-                else draft.name not in first_names
-            )
-        ]
+
+        def is_changed_or_new(draft: CaseDraft) -> bool:
+            if draft.name in returned:
+                return draft != returned[draft.name].draft
+            return draft.name not in first_names
+
+        return list(filter(is_changed_or_new, self._drafts_in(source, result)))
 
     def _read_triggers(self, source: CaseSource, result: AuthorResult) -> None:
         """Add the queries of the author's trigger set, or keep the file for a repair if it is faulty."""
@@ -160,8 +157,7 @@ class ToolDrafter(Drafter):
 
     def _warn_of_unused_work(self, source: CaseSource, result: AuthorResult) -> None:
         """Warn if the author left no case, or left files outside the case folders."""
-        paths = [*result.files.by_path, *(each.path for each in result.rejected)]
-        loose = [path for path in paths if "/" not in path and not path.startswith(".")]
+        loose = [path for path in _written_paths(result) if "/" not in path and not path.startswith(".")]
         if not any(self._drafts_in(source, result)):
             reply = f" It said {text.excerpt(result.reply, 200)}." if result.reply.strip() else ""
             self.warnings.append(f"The author left no folder for {_describe(source)}.{reply}")
@@ -174,6 +170,11 @@ def front_matter_of(files: SubjectFiles) -> Tree:
     source = text.decode(files.main_entry.data, files.main_file, lenient=True) if files.main_entry else ""
     head = frontmatter.split(source).head
     return Tree.of({files.main_file: "" if head is None else f"---\n{head}---\n"})
+
+
+def _written_paths(result: AuthorResult) -> list[str]:
+    """Return the paths that the author left in its workspace, including those that were rejected."""
+    return [*result.files.by_path, *(each.path for each in result.rejected)]
 
 
 def _describe(source: CaseSource) -> str:

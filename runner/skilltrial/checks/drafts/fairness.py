@@ -28,7 +28,7 @@ _SKILL_LOCATION = re.compile(r"\bSKILL_DIR\b|(?:~|HOME\}?\"?)/\.(?:claude|agents
 
 def faults(case: Case, files: Tree, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
     """Yield a reason for each leak in a case. `files` is the case's own folder."""
-    own = evolve(case, task=evolve(case.task, fixture=case.task.case_fixture))
+    own = with_own_fixture(case)
     for problem in (*leaks.answer_leaks(own), *leaks.skill_leaks(own, subject, lambda: installed.tree)):
         yield problem.message
     yield from _copies_in_files(files, subject, installed)
@@ -39,7 +39,7 @@ def faults(case: Case, files: Tree, subject: Subject, installed: SubjectFiles) -
 
 def prompt_faults(case: Case, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
     """Yield a reason if what the user says names the skill, or repeats its instructions."""
-    said = "\n".join([*case.task.turns, case.user.brief if case.user else ""])
+    said = user_text(case)
     noun = installed.kind.noun
     if mention := _mention_of(subject, installed, said):
         yield (
@@ -53,6 +53,16 @@ def prompt_faults(case: Case, subject: Subject, installed: SubjectFiles) -> Iter
             f"The prompt repeats the {noun}'s words {text.excerpt(copied)}, so the arm `none` gets them "
             "too. Say what the user wants, and not how to do it."
         )
+
+
+def with_own_fixture(case: Case) -> Case:
+    """Return the case with only the files of its own `fixture/`, which are those that its author wrote."""
+    return evolve(case, task=evolve(case.task, fixture=case.task.case_fixture))
+
+
+def user_text(case: Case) -> str:
+    """Return all that the user of a case may say: its prompts, and the brief of its simulated user."""
+    return "\n".join([*case.task.turns, case.user.brief if case.user else ""])
 
 
 def words(source: str) -> list[str]:

@@ -6,6 +6,7 @@ from attrs import evolve
 
 from skilltrial.case import Case, Script
 from skilltrial.checks import leaks, verifiers
+from skilltrial.checks.drafts.fairness import with_own_fixture
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.images import ensure_case_image
 from skilltrial.engine.store import WorkspaceSnapshot
@@ -82,8 +83,7 @@ def _visible_results(case: Case, solved: WorkspaceSnapshot) -> Iterator[str]:
     results = {entry.path: entry.data.decode(errors="replace") for entry in solved.delta.written.entries}
     if _reads_answer(case):
         results["answer"] = solved.answer
-    own = evolve(case, task=evolve(case.task, fixture=case.task.case_fixture))
-    visible = leaks.VisibleText(own, match_case=True)
+    visible = leaks.VisibleText(with_own_fixture(case), match_case=True)
     for name, content in results.items():
         # A prompt may dictate one part of a larger task, such as a status to write at the end.
         dictated = visible.locate_dictated(content.strip()) if len(results) == 1 else None

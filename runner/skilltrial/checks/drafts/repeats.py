@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from attrs import evolve
 
 from skilltrial.case import Case, Environment
+from skilltrial.checks.drafts.fairness import user_text
 
 _MIN_SIMILARITY = 0.9
 # A word, or a symbol that can change a task, such as an operator. Punctuation is neither.
@@ -36,8 +37,7 @@ def find_original(case: Case, others: Iterable[Case]) -> Case | None:
 
 def _request(case: Case) -> list[str]:
     """Return the words of what the user says, without letter case, punctuation and polite words."""
-    said = " ".join([*case.task.turns, case.user.brief if case.user else ""])
-    return [token for token in _TOKEN.findall(said.casefold()) if token not in _FILLER]
+    return [token for token in _TOKEN.findall(user_text(case).casefold()) if token not in _FILLER]
 
 
 def _workspace(case: Case) -> str:

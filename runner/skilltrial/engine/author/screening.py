@@ -4,7 +4,6 @@ An accepted file is a regular file with a portable name, a limited size and no k
 permissions, only the executable bit is kept.
 """
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -14,6 +13,7 @@ from skilltrial import limits
 from skilltrial.engine.author.jobs import RejectedPath
 from skilltrial.masking import SecretMask, is_secret_file
 from skilltrial.sandboxes.protocol import FileChanges
+from skilltrial.sources.parsing.names import fold_case
 from skilltrial.sources.relpaths import ancestors
 from skilltrial.tree import Entry, Tree
 
@@ -124,14 +124,10 @@ def _ambiguous_paths(written: Tree, all_files: Tree) -> Iterator[str]:
     spellings = defaultdict(set)
     for entry in all_files.entries:
         for path in (entry.path, *ancestors(entry.path)):
-            spellings[_normalised(path)].add(path)
+            spellings[fold_case(path)].add(path)
     for entry in written.entries:
-        if any(len(spellings[_normalised(path)]) > 1 for path in (entry.path, *ancestors(entry.path))):
+        if any(len(spellings[fold_case(path)]) > 1 for path in (entry.path, *ancestors(entry.path))):
             yield entry.path
-
-
-def _normalised(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
 
 
 def _folders_over_the_limit(written: Tree) -> Iterable[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from skilltrial_core.analysis import usage
+from skilltrial_core.analysis.questions.improvement.records import planned_trials
 from skilltrial_core.analysis.questions.improvement.source import PairResult, TrialResult
 from skilltrial_core.records.bundle import Bundle, Comparison, Trial
 from skilltrial_core.records.improvement import ImproveQuery
@@ -14,12 +15,10 @@ def trial_results(
     bundle: Bundle, arm: str, queries: Mapping[str, ImproveQuery]
 ) -> dict[str, list[TrialResult]]:
     """Return whether the agent made the wrong choice in each planned trial of an arm, by query."""
-    results = {}
-    for case in usage.cases_to_decide(bundle):
-        trials = {trial.number: trial for trial in case.trials if trial.arm == arm}
-        numbers = range(1, bundle.trials + 1)
-        results[case.name] = [_trial_result(trials.get(number), queries[case.name]) for number in numbers]
-    return results
+    return {
+        case.name: [_trial_result(trial, queries[case.name]) for trial in planned_trials(bundle, case, arm)]
+        for case in usage.cases_to_decide(bundle)
+    }
 
 
 def pair_results(

@@ -26,12 +26,16 @@ def trial_results(bundle: Bundle, arm: str) -> dict[str, list[TrialResult]]:
 
     Only the judge reports a missed rubric item, so cases with a rubric need a comparison with this arm.
     """
-    results = {}
-    for case in usage.cases_to_decide(bundle):
-        trials = {trial.number: trial for trial in case.trials if trial.arm == arm}
-        numbers = range(1, bundle.trials + 1)
-        results[case.name] = [_trial_result(bundle, case, trials.get(number)) for number in numbers]
-    return results
+    return {
+        case.name: [_trial_result(bundle, case, trial) for trial in planned_trials(bundle, case, arm)]
+        for case in usage.cases_to_decide(bundle)
+    }
+
+
+def planned_trials(bundle: Bundle, case: CaseRecord, arm: str) -> list[Trial | None]:
+    """Return one arm's planned trials in a case, in order. A trial without a record is None."""
+    by_number = {trial.number: trial for trial in case.trials if trial.arm == arm}
+    return [by_number.get(number) for number in range(1, bundle.trials + 1)]
 
 
 def pair_results(bundle: Bundle, comparison: Comparison) -> dict[str, list[PairResult]]:

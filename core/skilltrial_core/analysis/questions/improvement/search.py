@@ -93,7 +93,7 @@ def typical_runs(cases: int, settings: SearchSettings) -> int:
     return round_runs + gate_runs + protection.typical_runs(settings, settings.rounds)
 
 
-def _why_no_final_draft(chosen: selection.Selection) -> ImproveConclusion:
+def _why_no_final_draft(chosen: selection.DraftSelection) -> ImproveConclusion:
     """Return the conclusion of a search in which no draft won a round."""
     fates = {draft.fate for draft in chosen.drafts}
     if chosen.over_budget:

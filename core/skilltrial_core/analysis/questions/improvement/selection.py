@@ -33,11 +33,13 @@ _ENOUGH_FIXED = 0.7  # the rounds end once this share of the failures on the tra
 _MIN_LEAD_FACTOR = 0.5  # the lead over the parent that a winner needs
 _BEHIND_FACTOR = 0.9  # how far behind the best draft another one is dropped
 _EQUAL_WITHIN = 1  # two drafts are equal if their leads differ by no more than this many pairs
-_MIN_CHANCES = 3  # a draft without a lead is dropped once the parent has failed in this many of its pairs
+_MIN_PARENT_FAILURES = (
+    3  # a draft without a lead is dropped once the parent has failed in this many of its pairs
+)
 
 
 @define
-class Candidate:
+class CompetingDraft:
     """A draft, with its pairs against its parent so far and its fate."""
 
     draft: Draft
@@ -61,12 +63,11 @@ class Candidate:
     def is_clearly_ahead(self) -> bool:
         """Return whether its lead over the parent is large enough to build on, or to test."""
         tally = tally_of(all_pairs(self.pairs))
-        return tally.net_margin > 0 and tally.net_margin >= _MIN_LEAD_FACTOR * math.sqrt(
-            tally.wins + tally.losses
-        )
+        needed_lead = _MIN_LEAD_FACTOR * math.sqrt(tally.wins + tally.losses)
+        return tally.net_margin > 0 and tally.net_margin >= needed_lead
 
     @property
-    def leads_without_copies(self) -> bool:
+    def leads_in_unspoiled_cases(self) -> bool:
         """Return whether it is ahead of the parent in the cases that it does not copy."""
         spoiled = self.draft.spoiled_cases
         return (
@@ -90,7 +91,7 @@ class Candidate:
 
 
 @frozen
-class Selection:
+class DraftSelection:
     """All drafts of a search, and the one that was chosen."""
 
     drafts: tuple[DraftResult, ...]
@@ -98,39 +99,41 @@ class Selection:
     over_budget: bool  # the rounds ended early, to keep enough of the budget for the final test
 
 
-def choose_draft(source: ImproveSource, look: FirstLook, settings: SearchSettings, reserve: int) -> Selection:
+def choose_draft(
+    source: ImproveSource, look: FirstLook, settings: SearchSettings, reserve: int
+) -> DraftSelection:
     """Run the rounds of drafts. They leave enough of the budget for `reserve` more agent runs."""
-    candidates: list[Candidate] = []
-    best: Candidate | None = None
+    candidates: list[CompetingDraft] = []
+    best: CompetingDraft | None = None
     # A winner that leads only in cases that it copies never becomes a parent, because it would hide the
     # failures from the author. It is the final draft only if no other draft has a larger lead.
-    copier: Candidate | None = None
+    copying_winner: CompetingDraft | None = None
     current = _Round(
         source, look, settings, CURRENT, {name: look.trials[name] for name in look.split.training}
     )
-    enough = (1 - _ENOUGH_FIXED) * current.failure_rate
+    target_failure_rate = (1 - _ENOUGH_FIXED) * current.failure_rate
     over_budget = False
     for number in range(1, settings.rounds + 1):
-        if source.stopped or current.failure_rate <= enough:
+        if source.stopped or current.failure_rate <= target_failure_rate:
             break
         count = current.affordable_drafts(settings.drafts, reserve)
         if over_budget := not count:
             break
         numbers = range(len(candidates) + 1, len(candidates) + count + 1)
         drafts = source.write_drafts(current.parent, numbers, [earlier.as_record for earlier in candidates])
-        entrants = [_enter(draft, number, current.parent) for draft in drafts]
-        candidates += entrants
-        winner = current.run(entrants)
-        if winner is None or (copier and copier.lead > winner.lead):
+        new_candidates = [_as_candidate(draft, number, current.parent) for draft in drafts]
+        candidates += new_candidates
+        winner = current.run(new_candidates)
+        if winner is None or (copying_winner and copying_winner.lead > winner.lead):
             continue
-        if winner.leads_without_copies:
-            winner.fate, best, copier = DraftFate.KEPT, winner, None
+        if winner.leads_in_unspoiled_cases:
+            winner.fate, best, copying_winner = DraftFate.KEPT, winner, None
             current = current.after(winner)
         elif best is None:
-            copier = winner
-    if final := best or copier:
+            copying_winner = winner
+    if final := best or copying_winner:
         final.fate = DraftFate.FINAL
-    return Selection(
+    return DraftSelection(
         tuple(each.as_record for each in candidates), final.draft if final else None, over_budget
     )
 
@@ -151,19 +154,19 @@ def newly_broken(pairs: PairsByCase, look: FirstLook) -> list[str]:
     ]
 
 
-def _best_first(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _best_first(candidates: Sequence[CompetingDraft]) -> list[CompetingDraft]:
     """Sort drafts by their lead. Among those that are about equal to the best, the shortest is first."""
     equal_lead = max((candidate.lead for candidate in candidates), default=0) - _EQUAL_WITHIN
     return sorted(candidates, key=lambda candidate: (-min(candidate.lead, equal_lead), candidate.draft.size))
 
 
-def _enter(draft: Draft, round_number: int, parent: int) -> Candidate:
+def _as_candidate(draft: Draft, round_number: int, parent: int) -> CompetingDraft:
     """Return a new draft as a candidate. One that failed before any trial already has its fate."""
     if draft.error:
-        return Candidate(draft, round_number, parent, DraftFate.NOT_WRITTEN, draft.error)
+        return CompetingDraft(draft, round_number, parent, DraftFate.NOT_WRITTEN, draft.error)
     if draft.rejected:
-        return Candidate(draft, round_number, parent, DraftFate.REJECTED, draft.rejected)
-    return Candidate(draft, round_number, parent)
+        return CompetingDraft(draft, round_number, parent, DraftFate.REJECTED, draft.rejected)
+    return CompetingDraft(draft, round_number, parent)
 
 
 @frozen
@@ -195,15 +198,15 @@ class _Round:
                 return count
         return 0
 
-    def after(self, winner: Candidate) -> "_Round":
+    def after(self, winner: CompetingDraft) -> "_Round":
         """Return the round in which the winner of this one is the parent."""
         trials = {name: [pair.draft for pair in pairs] for name, pairs in winner.pairs.items()}
         return evolve(self, parent=winner.draft.number, parent_trials=trials)
 
-    def run(self, entrants: Sequence[Candidate]) -> Candidate | None:
+    def run(self, new_candidates: Sequence[CompetingDraft]) -> CompetingDraft | None:
         """Give each draft its fate, and return the winner if one is clearly ahead of the parent."""
         failing = [name for name, trials in self.parent_trials.items() if count_failures(trials).failed]
-        active = [candidate for candidate in entrants if candidate.fate is DraftFate.UNTESTED]
+        active = [candidate for candidate in new_candidates if candidate.fate is DraftFate.UNTESTED]
         for trials in range(1, self.trials + 1):
             active = self._measure(active, failing, trials)
             if trials < self.trials:
@@ -221,12 +224,14 @@ class _Round:
                     return candidate
         return None
 
-    def _protected_loss(self, candidate: Candidate) -> str:
+    def _protected_loss(self, candidate: CompetingDraft) -> str:
         """Return why a draft is rejected for its losses in protected cases, or "" if it has none."""
         lost = protection.find_losses(self.source, candidate.draft.number, self.look, self.settings)
         return " ".join(dict.fromkeys(self.settings.protected[name] for name in lost))
 
-    def _measure(self, candidates: Sequence[Candidate], cases: Sequence[str], trials: int) -> list[Candidate]:
+    def _measure(
+        self, candidates: Sequence[CompetingDraft], cases: Sequence[str], trials: int
+    ) -> list[CompetingDraft]:
         """Run the drafts up to this many trials in the cases, and return those that stay in the round."""
         if not candidates:
             return []
@@ -235,18 +240,17 @@ class _Round:
         remaining = []
         for candidate in candidates:
             candidate.pairs = results[candidate.draft.number]
+            has_only_errors = not tally_of(all_pairs(candidate.pairs)).decided
             if broken := newly_broken(candidate.pairs, self.look):
                 candidate.fate = DraftFate.REJECTED
                 candidate.detail = f"It broke the hard assertion in {name_cases(broken)}."
-            elif self.source.stopped or (
-                trials == self.trials and not tally_of(all_pairs(candidate.pairs)).decided
-            ):
+            elif self.source.stopped or (trials == self.trials and has_only_errors):
                 candidate.fate = DraftFate.UNTESTED
             else:
                 remaining.append(candidate)
         return remaining
 
-    def _drop_weak(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+    def _drop_weak(self, candidates: Sequence[CompetingDraft]) -> list[CompetingDraft]:
         """Drop the drafts that are far behind the best one, or that failed again where the parent failed."""
         best_lead = max((candidate.lead for candidate in candidates), default=0)
         remaining = []
@@ -254,8 +258,10 @@ class _Round:
             pairs = all_pairs(candidate.pairs)
             tally = tally_of(pairs)
             far_behind = best_lead - candidate.lead >= _BEHIND_FACTOR * math.sqrt(len(pairs))
-            chances = sum(bool(pair.baseline.failed) for pair in pairs if pair.outcome is not Outcome.ERROR)
-            if far_behind or (chances >= _MIN_CHANCES and tally.net_margin <= 0):
+            parent_failures = sum(
+                bool(pair.baseline.failed) for pair in pairs if pair.outcome is not Outcome.ERROR
+            )
+            if far_behind or (parent_failures >= _MIN_PARENT_FAILURES and tally.net_margin <= 0):
                 candidate.fate = DraftFate.DROPPED
             else:
                 remaining.append(candidate)

@@ -13,7 +13,7 @@ from skilltrial.case import SKILL_FILE
 from skilltrial.errors import UserError
 from skilltrial.files import write_atomically
 from skilltrial.sources.cases.checkout import archives
-from skilltrial.sources.cases.checkout.hidden import UnderTest
+from skilltrial.sources.cases.checkout.hidden import SubjectIdentifiers
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.git.views import CommitView
 from skilltrial.sources.parsing import names
@@ -27,7 +27,7 @@ _PAGE_MARK = b'<p class="brand">skilltrial</p>'
 
 
 @frozen
-class SearchResult:
+class CommitSearchResult:
     """What a search of a commit found."""
 
     size: int  # The total size of its files in bytes, without the content of Git LFS files.
@@ -49,7 +49,7 @@ def require_within_limits(commit: str, files: int, size: int) -> None:
     )
 
 
-def search(view: CommitView, commit: str, under_test: UnderTest, cache: Path) -> SearchResult:
+def search(view: CommitView, commit: str, under_test: SubjectIdentifiers, cache: Path) -> CommitSearchResult:
     """Find the files that hold a copy of what is under test. Check the limits first."""
     require_within_limits(commit, len(view.entries), 0)
     wanted = [under_test.bodies, sorted(under_test.skill_names)]
@@ -67,7 +67,7 @@ def search(view: CommitView, commit: str, under_test: UnderTest, cache: Path) ->
             matches.append(path)
         elif is_lfs_pointer(data):
             pointers.append(path)
-    result = SearchResult(total, matches, pointers)
+    result = CommitSearchResult(total, matches, pointers)
     _save(file, result)
     return result
 
@@ -75,7 +75,7 @@ def search(view: CommitView, commit: str, under_test: UnderTest, cache: Path) ->
 class _CopyDetector:
     """Recognises a copy of what is under test by a file's content."""
 
-    def __init__(self, root: Path, under_test: UnderTest) -> None:
+    def __init__(self, root: Path, under_test: SubjectIdentifiers) -> None:
         self._root = root
         self._skill_names = under_test.skill_names
         texts = {form for body in under_test.bodies for form in _written_forms(body.strip())}
@@ -115,14 +115,14 @@ def _read_each(view: CommitView, paths: Sequence[str]) -> Iterator[tuple[str, by
         yield from zip(group, blobs, strict=True)
 
 
-def _save(file: Path, result: SearchResult) -> None:
+def _save(file: Path, result: CommitSearchResult) -> None:
     """Write a result as NUL-separated fields, with a checksum last. A failure only costs time later."""
     fields = [str(result.size), *result.matches, "", *result.lfs_pointers]
     with contextlib.suppress(OSError):
         write_atomically(file, os.fsencode("\0".join([*fields, digest_of(fields)])))
 
 
-def _load(file: Path) -> SearchResult | None:
+def _load(file: Path) -> CommitSearchResult | None:
     """Return a saved result, or None if it is missing or damaged."""
     try:
         *fields, checksum = os.fsdecode(file.read_bytes()).split("\0")
@@ -132,4 +132,4 @@ def _load(file: Path) -> SearchResult | None:
     if checksum != digest_of(fields):
         return None
     separator = fields.index("")
-    return SearchResult(int(fields[0]), fields[1:separator], fields[separator + 1 :])
+    return CommitSearchResult(int(fields[0]), fields[1:separator], fields[separator + 1 :])

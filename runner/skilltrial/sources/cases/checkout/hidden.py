@@ -36,7 +36,7 @@ _STORED_RUN = re.compile(r"(?:(.*)/)?runs/[0-9a-f]{32}/run\.json")
 
 
 @frozen
-class UnderTest:
+class SubjectIdentifiers:
     """How to recognise the versions of what is under test in a commit."""
 
     paths: frozenset[str]  # Its own files and folders, and the folders of its cases.
@@ -47,7 +47,7 @@ class UnderTest:
 
 
 @cached_per_repository
-def describe_subject(repo: Repository, subject: Subject, commit: str, base: str | None) -> UnderTest:
+def describe_subject(repo: Repository, subject: Subject, commit: str, base: str | None) -> SubjectIdentifiers:
     """Describe a subject as the working tree, the checkout's commit and the base have it."""
     versions: list[tuple[Subject, RepoLayout[Any]]] = [(subject, repo.layout)]
     for each in dict.fromkeys(filter(None, (commit, base))):
@@ -58,16 +58,18 @@ def describe_subject(repo: Repository, subject: Subject, commit: str, base: str 
     return _describe(paths, aliases, [version.document.body for version, _ in versions])
 
 
-def describe_files(skill: SubjectFiles) -> UnderTest:
+def describe_files(skill: SubjectFiles) -> SubjectIdentifiers:
     """Describe a skill of which only the files are known, because it may come from another repository."""
     source = text.decode(skill.main_entry.data, skill.main_file, lenient=True) if skill.main_entry else ""
     paths = [entry.path for entry in skill.workspace_files.entries]
     return _describe(paths, [skill.name], [frontmatter.parse(source).body])
 
 
-def _describe(paths: Iterable[str], skill_names: Iterable[str], bodies: Iterable[str]) -> UnderTest:
+def _describe(paths: Iterable[str], skill_names: Iterable[str], bodies: Iterable[str]) -> SubjectIdentifiers:
     distinctive = sorted({body for body in bodies if len(body.strip()) >= MIN_DISTINCTIVE_LENGTH})
-    return UnderTest(frozenset(paths), frozenset(map(names.fold_case, skill_names)), tuple(distinctive))
+    return SubjectIdentifiers(
+        frozenset(paths), frozenset(map(names.fold_case, skill_names)), tuple(distinctive)
+    )
 
 
 def _own_paths(subject: Subject, layout: RepoLayout[Any]) -> Iterator[str]:
@@ -94,11 +96,11 @@ def _own_paths(subject: Subject, layout: RepoLayout[Any]) -> Iterator[str]:
 
 
 def find(
-    repo: Repository, layout: RepoLayout[CommitView], under_test: UnderTest, quoting: Collection[str]
+    repo: Repository, layout: RepoLayout[CommitView], under_test: SubjectIdentifiers, quoting: Collection[str]
 ) -> set[str]:
     """Return the topmost files and folders to leave out of a commit. `quoting` are the known copies."""
     view = layout.view
-    hidden = {*under_test.paths, *quoting, *_copies(layout, under_test), *test_material(repo, layout)}
+    hidden = {*under_test.paths, *quoting, *_copies(layout, under_test), *skilltrial_files(repo, layout)}
     hidden.discard(".")
 
     def is_hidden(path: str) -> bool:
@@ -123,7 +125,7 @@ def _is_absolute(view: CommitView, link: str) -> bool:
     return bool(info and info.link and info.link.startswith("/"))
 
 
-def _copies(layout: RepoLayout[CommitView], under_test: UnderTest) -> Iterator[str]:
+def _copies(layout: RepoLayout[CommitView], under_test: SubjectIdentifiers) -> Iterator[str]:
     """Yield the skills and the packaged skills that have the name of the skill under test."""
     if not under_test.skill_names:
         return
@@ -143,7 +145,7 @@ def _copies(layout: RepoLayout[CommitView], under_test: UnderTest) -> Iterator[s
 
 
 @cached_per_repository
-def test_material(repo: Repository, layout: RepoLayout[CommitView]) -> set[str]:
+def skilltrial_files(repo: Repository, layout: RepoLayout[CommitView]) -> set[str]:
     """Return the cases, evals and reports of every subject, and skilltrial's settings."""
     return {"skilltrial.toml", *_cases(layout), *_evals(repo, layout), *_reports(layout.view)}
 

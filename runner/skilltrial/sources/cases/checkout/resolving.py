@@ -8,7 +8,7 @@ from skilltrial.case import Case, SubjectFiles
 from skilltrial.errors import UserError
 from skilltrial.sources.cases.checkout import build_context, contents, hidden, lfs
 from skilltrial.sources.cases.checkout.folders import CommitCheckout, cache_folder
-from skilltrial.sources.cases.checkout.hidden import UnderTest
+from skilltrial.sources.cases.checkout.hidden import SubjectIdentifiers
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.parsing import text
 from skilltrial.sources.parsing.models import UnsupportedError
@@ -32,7 +32,7 @@ def add_to_case(repo: Repository, subject: Subject, case: Case) -> Case:
     Raise `UnsupportedError` if the checkout cannot be made in full.
     """
 
-    def under_test(commit: str) -> UnderTest:
+    def under_test(commit: str) -> SubjectIdentifiers:
         return hidden.describe_subject(repo, subject, commit, _base_commit(repo))
 
     return _add_checkout(repo, case, under_test)
@@ -43,7 +43,7 @@ def add_to_suite_case(repo: Repository, skill: SubjectFiles, case: Case) -> Case
     return _add_checkout(repo, case, lambda commit: hidden.describe_files(skill))
 
 
-def _add_checkout(repo: Repository, case: Case, under_test: Callable[[str], UnderTest]) -> Case:
+def _add_checkout(repo: Repository, case: Case, under_test: Callable[[str], SubjectIdentifiers]) -> Case:
     """Return the case with its checkout. `under_test` says what to leave out of a commit."""
     environment = case.task.environment
     if not environment.repository:
@@ -83,7 +83,7 @@ def _resolve(repo: Repository, ref: str) -> str:
 
 
 @cached_per_repository
-def _load(repo: Repository, commit: str, under_test: UnderTest) -> tuple[CommitCheckout, list[str]]:
+def _load(repo: Repository, commit: str, under_test: SubjectIdentifiers) -> tuple[CommitCheckout, list[str]]:
     """Choose the files of a commit that every arm gets. Nothing is checked out yet.
 
     Also return the copies and links that are left out, which the user may not expect.
@@ -92,7 +92,7 @@ def _load(repo: Repository, commit: str, under_test: UnderTest) -> tuple[CommitC
     view = layout.view
     found = contents.search(view, commit, under_test, folder)
     left_out = hidden.find(repo, layout, under_test, found.matches)
-    copies = sorted(left_out - under_test.paths - hidden.test_material(repo, layout))
+    copies = sorted(left_out - under_test.paths - hidden.skilltrial_files(repo, layout))
     for path in view.unfetched_submodules:
         if left_out.isdisjoint((path, *ancestors(path))):
             raise UserError(
