@@ -35,6 +35,13 @@ def listening(serve):
                 listener.shutdown(socket.SHUT_RDWR)
 
 
+def sdk_client(session):
+    """Return the runner's SDK client for a session. Only a test that calls this imports the large SDK."""
+    from skilltrial.models import sdk
+
+    return sdk.connect(session)
+
+
 def until(condition):
     """Wait until the condition is true, and fail the test after 30 seconds."""
     deadline = time.monotonic() + 30

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import hashlib
 import hmac
 import json
@@ -225,6 +226,11 @@ class Bedrock(LoopbackServer):
         return self.claude(request, None if found[2] == "invoke" else stream)
 
 
+@functools.cache
+def _account_key():
+    return rsa.generate_private_key(65537, 2048)
+
+
 class Vertex(LoopbackServer):
     """Imitates Vertex AI and its token server, which accepts only an assertion that the account signed.
 
@@ -232,11 +238,10 @@ class Vertex(LoopbackServer):
     """
 
     TOKEN = "ya29.made-up-access-token"
-    KEY = rsa.generate_private_key(65537, 2048)
 
     @property
     def account(self):
-        pem = self.KEY.private_bytes(
+        pem = _account_key().private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
         who = {"type": "service_account", "client_email": "trials@example.invalid", "project_id": "herons"}
@@ -255,7 +260,7 @@ class Vertex(LoopbackServer):
         if request.path == "/token":
             signed, _, signature = parse_qs(data.decode())["assertion"][0].rpartition(".")
             proof = base64.urlsafe_b64decode(signature + "==")
-            self.KEY.public_key().verify(proof, signed.encode(), padding.PKCS1v15(), hashes.SHA256())
+            _account_key().public_key().verify(proof, signed.encode(), padding.PKCS1v15(), hashes.SHA256())
             return 200, JSON, {"access_token": self.TOKEN, "expires_in": 3600}
         if request.headers.get("authorization") != f"Bearer {self.TOKEN}":
             return 401, JSON, [{"error": {"code": 401, "message": "Request had invalid credentials."}}]

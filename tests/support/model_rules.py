@@ -3,8 +3,11 @@
 The accepted fields are taken from the providers' SDKs, so they follow the APIs when the SDKs are updated.
 """
 
+import ast
+import importlib.util
 import re
 from functools import cache
+from pathlib import Path
 
 FIRST_VERSION, SECOND_VERSION = "2023-06-01", "2026-10-21"
 SAMPLING = {"temperature", "top_p", "top_k"}
@@ -27,11 +30,12 @@ def is_reasoning_model(model):
 
 @cache
 def _messages_fields():
-    # Import the package first. Otherwise this races with a thread of the runner that imports it too.
-    import anthropic  # noqa: F401
-    from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
-
-    return set(MessageCreateParamsStreaming.__annotations__) | SAMPLING
+    """Return the fields of a Messages request. It parses the SDK's source, as an import takes seconds."""
+    package = Path(importlib.util.find_spec("anthropic").origin).parent
+    module = ast.parse((package / "types/beta/message_create_params.py").read_bytes())
+    classes = {node.name: node.body for node in module.body if isinstance(node, ast.ClassDef)}
+    statements = classes["MessageCreateParamsBase"] + classes["MessageCreateParamsStreaming"]
+    return {node.target.id for node in statements if isinstance(node, ast.AnnAssign)} | SAMPLING
 
 
 def _blocks(content):

@@ -11,9 +11,8 @@ from attrs import evolve
 from skilltrial.errors import UserError
 from skilltrial.gateway import Gateway, Upstream
 from skilltrial.gateway.accounting import prices, spending, timing
-from skilltrial.models import sdk
 from skilltrial_core.records.bundle import Tokens, Usage
-from support.gateways import listening, message, post, rig, send, until
+from support.gateways import listening, message, post, rig, sdk_client, send, until
 from support.model_server import MODEL, Break, ModelServer, Raw, Reply
 
 ONE_DOLLAR = Tokens(input=100_000, output=180_000)
@@ -128,7 +127,7 @@ def test_a_call_in_flight_is_aborted_and_what_it_cost_is_counted(how):
 
 def test_a_closed_session_makes_no_call():
     with rig() as r:
-        client = sdk.connect(r.session)
+        client = sdk_client(r.session)
     with pytest.raises(Exception, match="cancelled"):
         client.messages.create(**message())
     assert r.server.requests == []

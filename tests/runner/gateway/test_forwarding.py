@@ -9,8 +9,7 @@ import pytest
 
 from skilltrial.gateway import dialects
 from skilltrial.gateway.server import egress
-from skilltrial.models import sdk
-from support.gateways import listening, message, post, rig, send
+from support.gateways import listening, message, post, rig, sdk_client, send
 from support.model_server import KEY, MODEL, Call, ModelServer, Raw, Reply, Status
 
 STOP = b'event: message_stop\ndata: {"type": "message_stop"}\n\n'
@@ -218,7 +217,7 @@ def test_calls_of_all_sessions_share_one_connection():
     with rig() as r, r.gateway.session(r.upstream, MODEL) as other:
         r.post(message(stream=True))
         r.post()
-        sdk.connect(other).messages.create(**message())
+        sdk_client(other).messages.create(**message())
     assert len({request.connection for request in r.server.requests}) == 1
 
 
@@ -229,7 +228,7 @@ def test_no_variable_of_the_sdk_affects_the_runners_own_calls(monkeypatch):
         monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "ambient")
         monkeypatch.setenv("ANTHROPIC_PROFILE", "ambient")
         monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "anthropic-beta: ambient\nUser-Agent: ambient")
-        assert sdk.connect(r.session).messages.create(**message()).content[0].text == "Done."
+        assert sdk_client(r.session).messages.create(**message()).content[0].text == "Done."
     assert other.requests == []
     assert "ambient" not in repr(r.server.requests)
 

@@ -6,7 +6,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import anthropic
 import pytest
 from attrs import evolve
 
@@ -14,9 +13,8 @@ from skilltrial.errors import UserError
 from skilltrial.gateway import dialects
 from skilltrial.gateway.server import reply_writer
 from skilltrial.gateway.upstream import faults
-from skilltrial.models import sdk
 from skilltrial_core.records.bundle import Tokens
-from support.gateways import FAST_RETRIES, listening, message, post, rig, send, until
+from support.gateways import FAST_RETRIES, listening, message, post, rig, sdk_client, send, until
 from support.model_server import (
     KEY,
     MODEL,
@@ -55,6 +53,8 @@ def test_after_each_transient_fault_the_agent_gets_one_whole_reply_and_a_clean_c
 
 
 def test_the_sdk_reads_a_stream_that_broke_twice_as_its_last_attempt():
+    import anthropic
+
     with rig(ModelServer(varying_replies(), faults=[Break(-1), Break(4, "error")])) as r:
         agent = anthropic.Anthropic(api_key="none", base_url=r.url, max_retries=0)
         with agent.messages.stream(**message()) as stream:
@@ -138,7 +138,7 @@ def test_retry_after_pauses_every_session_and_counts_as_waited():
         before = r.session.waited_seconds
         until(lambda: r.session.waited_seconds > before + 0.1)
         with r.gateway.session(r.upstream, MODEL) as other:
-            second = pool.submit(sdk.connect(other).messages.create, **message())
+            second = pool.submit(sdk_client(other).messages.create, **message())
             until(lambda: other.waited_seconds > 0.3)
             assert len(r.server.requests) == 1
             r.gateway.cancel()

@@ -1,20 +1,37 @@
+"""Tests the conversion of weights. The libraries are slow to import, so the functions import them."""
+
 import json
 
-import gguf
-import ml_dtypes
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
-
-from skilltrial.models.local.convert import convert
 
 WIDTH, HEADS, KV_HEADS = 64, 4, 2
 HEAD = WIDTH // HEADS
 LAYER = "model.layers.0"
 
 
-def made_up_model(folder, **more):
+def save_random_tensors(shapes, path):
+    """Save random tensors of these shapes as bfloat16, and return their values."""
+    import ml_dtypes
+    import numpy as np
+    from safetensors.numpy import save_file
+
     random = np.random.default_rng(1)
+    tensors = {name: random.normal(size=shape).astype(ml_dtypes.bfloat16) for name, shape in shapes.items()}
+    save_file(tensors, path)
+    return {name: values.astype(np.float32) for name, values in tensors.items()}
+
+
+def convert_and_read(folder, quantization):
+    """Convert the model in a folder, and return a reader of the result."""
+    import gguf
+
+    from skilltrial.models.local.convert import convert
+
+    convert(folder, folder / "model.gguf", "tiny", quantization)
+    return gguf.GGUFReader(folder / "model.gguf")
+
+
+def made_up_model(folder, **more):
     shapes = {
         "model.embed_tokens.weight": (5, WIDTH),
         "model.norm.weight": (WIDTH,),
@@ -22,8 +39,6 @@ def made_up_model(folder, **more):
         f"{LAYER}.self_attn.k_proj.weight": (KV_HEADS * HEAD, WIDTH),
         f"{LAYER}.self_attn.v_proj.weight": (KV_HEADS * HEAD, WIDTH),
     } | more
-    tensors = {name: random.normal(size=shape).astype(ml_dtypes.bfloat16) for name, shape in shapes.items()}
-    save_file(tensors, folder / "model.safetensors")
     documents = {
         "config.json": {
             "model_type": "llama",
@@ -45,18 +60,21 @@ def made_up_model(folder, **more):
     }
     for name, document in documents.items():
         (folder / name).write_text(json.dumps(document, ensure_ascii=False), encoding="utf-8")
-    return {name: values.astype(np.float32) for name, values in tensors.items()}
+    return save_random_tensors(shapes, folder / "model.safetensors")
 
 
 @pytest.fixture
 def converted(tmp_path):
+    import gguf
+
     source = made_up_model(tmp_path)
-    convert(tmp_path, tmp_path / "model.gguf", "tiny", "Q8_0")
-    reader = gguf.GGUFReader(tmp_path / "model.gguf")
+    reader = convert_and_read(tmp_path, "Q8_0")
     return source, reader, {t.name: gguf.quants.dequantize(t.data, t.tensor_type) for t in reader.tensors}
 
 
 def test_matrices_shrink_to_eight_bits_and_norms_stay_exact(converted):
+    import numpy as np
+
     source, reader, values = converted
     assert {t.name for t in reader.tensors if t.tensor_type.name != "Q8_0"} == {"output_norm.weight"}
     assert np.array_equal(values["output_norm.weight"], source["model.norm.weight"])
@@ -66,6 +84,8 @@ def test_matrices_shrink_to_eight_bits_and_norms_stay_exact(converted):
 
 @pytest.mark.parametrize(("kind", "heads"), [("q", HEADS), ("k", KV_HEADS)])
 def test_rows_that_rotate_together_become_neighbours(converted, kind, heads):
+    import numpy as np
+
     source, _, values = converted
     before, after = source[f"{LAYER}.self_attn.{kind}_proj.weight"], values[f"blk.0.attn_{kind}.weight"]
     for start in range(0, heads * HEAD, HEAD):
@@ -91,13 +111,12 @@ def test_tokens_keep_their_ids_and_the_model_its_shape(converted):
 def test_a_tensor_of_another_architecture_is_refused(tmp_path):
     made_up_model(tmp_path, mystery=(WIDTH,))
     with pytest.raises(ValueError, match="mystery is not a tensor"):
-        convert(tmp_path, tmp_path / "model.gguf", "tiny", "Q8_0")
+        convert_and_read(tmp_path, "Q8_0")
 
 
 def test_smollm3_converts_from_two_files_to_four_bits_and_keeps_its_tool_tags(tmp_path):
     made_up_model(tmp_path)
-    more = {f"{LAYER}.mlp.up_proj.weight": np.ones((96, WIDTH), ml_dtypes.bfloat16)}
-    save_file(more, tmp_path / "model-2.safetensors")
+    save_random_tensors({f"{LAYER}.mlp.up_proj.weight": (96, WIDTH)}, tmp_path / "model-2.safetensors")
     added = [
         {"id": 0, "content": "<tool_call>", "special": False},
         {"id": 4, "content": "</s>", "special": True},
@@ -112,8 +131,7 @@ def test_smollm3_converts_from_two_files_to_four_bits_and_keeps_its_tool_tags(tm
     }
     for name, document in documents.items():
         (tmp_path / name).write_text(json.dumps(document))
-    convert(tmp_path, tmp_path / "model.gguf", "tiny", "Q4_0")
-    reader = gguf.GGUFReader(tmp_path / "model.gguf")
+    reader = convert_and_read(tmp_path, "Q4_0")
     kinds = {tensor.name: tensor.tensor_type.name for tensor in reader.tensors}
     assert (kinds["blk.0.ffn_up.weight"], kinds["token_embd.weight"]) == ("Q4_0", "Q8_0")
     expected = {

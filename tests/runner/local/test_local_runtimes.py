@@ -3,14 +3,10 @@ import sys
 import urllib.request
 from contextlib import closing
 
-import ml_dtypes
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 from skilltrial.errors import UserError
 from skilltrial.models.local import pins, runtimes
-from skilltrial.models.local.convert import convert
 from skilltrial.models.local.server import LlamaServer
 from support.reporters import RecordingReporter
 
@@ -53,6 +49,12 @@ def test_a_linux_without_openmp_gets_the_build_that_brings_its_own(cache, monkey
 
 def write_random_model(folder, target):
     """Write a model with one layer and one token for each byte, spelled as byte-level BPE spells them."""
+    import ml_dtypes
+    import numpy as np
+    from safetensors.numpy import save_file
+
+    from skilltrial.models.local.convert import convert
+
     plain = [*range(33, 127), *range(161, 173), *range(174, 256)]
     letters = [*map(chr, plain), *map(chr, range(256, 512 - len(plain))), "ab", "<|im_end|>"]
     squares = [f"self_attn.{name}" for name in "qkvo"] + [f"mlp.{name}" for name in ("up", "down", "gate")]

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from skilltrial.models import ModelClient, object_schema, sdk
+from skilltrial.models import ModelClient, object_schema
 from skilltrial_core.records.bundle import Tokens
+from support.gateways import sdk_client
 from support.model_access import model_session
 from support.model_clouds import CHAT_KEY, Chat, completion, tool_call
 from support.model_server import Status
@@ -73,7 +74,7 @@ def test_the_sdk_reads_a_tool_call_whole_or_streamed_and_its_reasoning_goes_back
     with (
         Chat(lambda request: reply) as server,
         model_session(MODEL, server.env) as harness,
-        sdk.connect(harness.session) as client,
+        sdk_client(harness.session) as client,
     ):
         whole = client.messages.create(**body)
         body["messages"].append({"role": "assistant", "content": whole.to_dict()["content"]})
