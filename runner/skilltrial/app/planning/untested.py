@@ -6,7 +6,7 @@ checked out. Each becomes an `UnrunSkill`, which is a row of the report and keep
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from skilltrial.reporter import Reporter
@@ -66,11 +66,36 @@ def name_cases(case_names: Sequence[str]) -> str:
 
 def describe_lost_cases(skill: Subject, case_changes: CaseChanges, *, skill_edited: bool) -> str:
     """Return a message about the cases that the skill had at the merge base and no longer has."""
-    lost = name_cases(case_changes.lost)
-    were, them = ("was", "it") if len(case_changes.lost) == 1 else ("were", "them")
-    if case_changes.left_behind_in:
+    stayed_with = case_changes.stayed_with
+    sentences = [_describe_separation(skill, stayed_with)] if stayed_with else []
+    if others := [name for name in case_changes.lost if name not in stayed_with]:
+        sentences.append(
+            _describe_removal(skill, others, case_changes.left_behind_in, skill_edited=skill_edited)
+        )
+    return " ".join(sentences)
+
+
+def _describe_separation(file: Subject, stayed_with: Mapping[str, str]) -> str:
+    """Return a message about the cases that an instruction file lost when its names became separate files."""
+    others = join_names(sorted(set(stayed_with.values())))
+    them = "it" if len(stayed_with) == 1 else "them"
+    return (
+        f"{file.path} shared its text and its cases with {others}, and is now a separate file. "
+        f"{name_cases(list(stayed_with))} stayed with {others}, so the change to {file.path} was not tested "
+        f"on {them}. Copy {them} to {cases.default_folder(file)}, or restore the link or import between "
+        "the files."
+    )
+
+
+def _describe_removal(
+    skill: Subject, case_names: Sequence[str], left_behind_in: str | None, *, skill_edited: bool
+) -> str:
+    """Return a message about cases that were removed, or were left behind when the skill moved."""
+    lost = name_cases(case_names)
+    were, them = ("was", "it") if len(case_names) == 1 else ("were", "them")
+    if left_behind_in:
         return (
-            f"{lost} stayed in {case_changes.left_behind_in} when the {skill.kind.noun} moved to "
+            f"{lost} stayed in {left_behind_in} when the {skill.kind.noun} moved to "
             f"{skill.path}, and did not run. Move {them} to {cases.default_folder(skill)}."
         )
     if skill_edited:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from skilltrial.case import Case, Plugin
 from skilltrial.sources import cases
@@ -22,6 +22,8 @@ class CaseChanges:
     edited: tuple[str, ...] = ()  # The current names of the kept cases that have changed.
     lost: tuple[str, ...] = ()  # The old names of the cases that the subject no longer has.
     left_behind_in: str | None = None  # The folder in which lost cases still are, if the subject has moved.
+    # Maps a lost case to the instruction file that still has it, which used to be a name of the subject.
+    stayed_with: dict[str, str] = field(factory=dict)
 
 
 def compare_cases(repo: Repository, subject: Subject, current: Sequence[Case], commit: str) -> CaseChanges:
@@ -42,7 +44,9 @@ def compare_cases(repo: Repository, subject: Subject, current: Sequence[Case], c
     ]
     has_moved = not set(old_subject.paths) <= set(subject.paths)
     left_behind_in = _folder_with_remaining_cases(repo, old_subject, commit) if lost and has_moved else None
-    return CaseChanges(kept, tuple(edited), tuple(lost), left_behind_in)
+    lost_cases = [case for case in old_cases if case.name in lost]
+    stayed_with = _cases_of_separated_names(repo, old_subject, subject, lost_cases)
+    return CaseChanges(kept, tuple(edited), tuple(lost), left_behind_in, stayed_with)
 
 
 def orphaned_cases(repo: Repository, commit: str) -> Iterator[tuple[Subject, str]]:
@@ -71,6 +75,20 @@ def _match_cases(old_cases: Sequence[Case], new_cases: Sequence[Case]) -> tuple[
                 matched[new_name] = unmatched_old.pop(old.name)
                 del unmatched_new[new_name]
     return matched, list(unmatched_old)
+
+
+def _cases_of_separated_names(
+    repo: Repository, old_subject: Subject, subject: Subject, old_cases: Sequence[Case]
+) -> dict[str, str]:
+    """Map each old case that now belongs only to a former name of an instruction file to that name."""
+    exists = repo.layout.view.file_info
+    return {
+        case.name: name
+        for name in old_subject.paths
+        if name not in subject.paths and name in repo.layout.instruction_files
+        for case in old_cases
+        if within(case.origin, repo.layout.mirror_of_file(name)) and exists(case.origin)
+    }
 
 
 def _folder_with_remaining_cases(repo: Repository, old_subject: Subject, commit: str) -> str | None:
