@@ -75,8 +75,11 @@ def _about_the_agent(bundle: Bundle) -> Iterator[Notice]:
 
 def _about_the_models(bundle: Bundle, judging: JudgeSummary) -> Iterator[Notice]:
     """Yield notices about local models, an unreliable judge, and arms that differ in agent or model."""
-    if bundle.setup.local_model:
-        yield Notice("local model", _describe_local_models(bundle))
+    setup = bundle.setup
+    if setup.local_model:
+        local_models = setup.local_models or (setup.model or setup.judge,)
+        agent_models = {setup.model} | {arm.model for arm in bundle.arms if arm.model}
+        yield Notice("local model", describe_local_models(local_models, agent_models))
     doubts = [judgement.doubt for case in bundle.cases for judgement in case.judgements if judgement.doubt]
     yield from (Notice("judge", text) for text in dict.fromkeys(doubts))
     if judging.by_position * 2 > judging.pairs:
@@ -99,16 +102,16 @@ def _about_the_models(bundle: Bundle, judging: JudgeSummary) -> Iterator[Notice]
         )
 
 
-def _describe_local_models(bundle: Bundle) -> str:
-    """Say which models ran locally, and how that limits the result."""
-    setup = bundle.setup
-    local_models = setup.local_models or (setup.model or setup.judge,)
-    agent_models = {setup.model} | {arm.model for arm in bundle.arms if arm.model}
+def describe_local_models(local_models: Sequence[str | None], agent_models: set[str | None]) -> str:
+    """Say which models are local, and how that limits the result. A run gives this before its trials.
+
+    `local_models` includes the judge's model, if that is local.
+    """
     local_agent_models = [str(model) for model in local_models if model in agent_models]
     if not local_agent_models:
         return (
-            f"The judge, {setup.judge}, is a small open model run locally, and may miss what a stronger one "
-            "would see. Choose another judge with `--judge-model`."
+            f"The judge, {local_models[-1]}, is a small open model run locally, and may miss what a stronger "
+            "one would see. Choose another judge with `--judge-model`."
         )
     names = join_names(local_agent_models)
     kind = "a small open model" if len(local_agent_models) == 1 else "small open models"

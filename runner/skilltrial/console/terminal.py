@@ -12,6 +12,7 @@ import re
 import shutil
 import sys
 import textwrap
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -47,6 +48,8 @@ _STATUS_COLOURS = {
 }
 
 _warnings_printed: set[str] = set()
+_printed_after_a_name: set[str] = set()  # For each warning "NAME: TEXT" that was printed, this has TEXT.
+_warnings_lock = threading.Lock()
 
 
 def escape_controls(text: str) -> str:
@@ -87,14 +90,23 @@ def say(text: str, style: str | None = None) -> None:
 def warn(text: str, about: str | None = None) -> None:
     """Print a warning on stderr, unless it was printed before. `about` names the skills that it applies to.
 
-    A run warns of some things as soon as it knows them, and its results list them again at the end.
+    A run warns of some things as soon as it knows them, and its results list them again at the end. One of
+    the two may start with a skill's name, and the later one may start with a further sentence.
     """
     text = one_line(text)
-    if text in _warnings_printed:
-        return
-    # A warning that starts with a skill's name also counts as printed without that name.
-    _warnings_printed.update((text, text.partition(": ")[2]))
-    _print_labelled("warning:", "bold yellow", f"{about}: {text}" if about else text)
+    after_name = text.partition(": ")[2]
+    with _warnings_lock:
+        if _was_printed(text) or after_name in _warnings_printed:
+            return
+        first_sentence, _, rest = text.partition(". ")
+        new_part = f"{first_sentence}." if rest and _was_printed(rest) else text
+        _warnings_printed.add(text)
+        _printed_after_a_name.add(after_name)
+    _print_labelled("warning:", "bold yellow", f"{about}: {new_part}" if about else new_part)
+
+
+def _was_printed(warning: str) -> bool:
+    return warning in _warnings_printed or warning in _printed_after_a_name
 
 
 def error(text: str) -> None:

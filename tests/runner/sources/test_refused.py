@@ -29,7 +29,8 @@ def test_a_run_leaves_a_refused_case_out_and_names_it_in_every_output(repo):
     assert [(one["name"], one["file"], one["key"]) for one in results["refused"]] == [
         ("odd", FILE, "sabotage")
     ]
-    assert f"the gate leave out 1 of 2 cases. {NAMED}" in " ".join(done.stderr.split())
+    assert "the gate leave out 1 of 2 cases." in done.stderr
+    assert done.stderr.count(NAMED) == 1
     page = (repo.root / "tests/.reports/s.html").read_text()
     for text in (page, markdown_comment.markdown([codec.from_data(results, Results)])):
         assert all(words in text for words in ("leave out 1 of 2 cases", FILE, "sabotage"))

@@ -10,7 +10,7 @@ from skilltrial.app.planning import untested
 from skilltrial.app.planning.loading import PlannedQuery
 from skilltrial.app.planning.triggers import TriggerPlanner
 from skilltrial.app.request import CommandRequest
-from skilltrial.app.running import SavedDocument, open_store
+from skilltrial.app.running import SavedDocument, open_store, warn_of_local_models
 from skilltrial.engine.context import RunContext, choose_agents
 from skilltrial.engine.execution import execute_all, prepare_loading_experiment
 from skilltrial.engine.plan import ArmPlan, Experiment
@@ -65,6 +65,7 @@ def triggers(
 
     bundles: list[Bundle] = []
     with RunContext.open(request.settings, open_store(request), request.reporter, choices) as context:
+        warn_of_local_models(choices, request.reporter)
         prepared = prepare_loading_experiment(context, experiment)
         reports.create()
         stopped = execute_all(context, [prepared], lambda _, bundle: bundles.append(bundle))

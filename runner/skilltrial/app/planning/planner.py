@@ -229,12 +229,14 @@ def plan_run(
             f"--case {min(unmatched_cases)}: none of the skills to be run has a case with that name. "
             "Check its spelling."
         )
-    if not experiments and not unrun:
-        unrun = untested.unreliable_base_rows(status)
-    if experiments and not settings.dry_run:  # The reports will hold the warnings about the base.
+    base_rows = [] if experiments or unrun else untested.unreliable_base_rows(status)
+    if base_rows or (experiments and not settings.dry_run):  # The results will name the base's problem.
         reporter.say(status.summary)
+        for warning in status.warnings:
+            reporter.warn(warning)
     else:
         untested.announce_base(status, reporter)
+    unrun += base_rows
     return RunPlan(tuple(experiments), tuple(unrun))
 
 

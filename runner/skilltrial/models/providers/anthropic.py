@@ -24,7 +24,6 @@ class AnthropicProvider(Provider):
     dialects = (_DIALECT,)
     key_variables = withheld_variables = (_API_KEY, _AUTH_TOKEN, _SUBSCRIPTION_TOKEN)
     url_variable = _BASE_URL
-    family = "Claude"
 
     @property
     def advice(self) -> str:

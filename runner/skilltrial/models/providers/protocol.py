@@ -17,8 +17,7 @@ class Provider(ABC):
     keyless = False  # It needs no key, so it is the fallback when none is set.
     serves_claude = True
 
-    # Messages use these to name its models: "To use {family} instead" and "needs the name of {a_model}".
-    family = "a hosted model"
+    # Messages use this to name its models, as in "needs the name of {a_model}".
     a_model = "a model"
 
     @property

@@ -145,24 +145,15 @@ def check_ready(
     Raises `UserError` if a library is missing, or if there is a budget and a model has no price.
     """
     warnings = []
-    roles_by_local_model: dict[str, list[str]] = {}
-    for role, access in accesses_by_role.items():
+    for access in accesses_by_role.values():
         if budget is not None:
             _require_price(access)
         if access.require_libraries and not dry_run:
             access.require_libraries()
-        if access.local_model:
-            roles_by_local_model.setdefault(access.model, []).append(role)
-            if not dry_run:
-                access.local_model.require_libraries(f"set {default_key_variable()}")
+        if access.local_model and not dry_run:
+            access.local_model.require_libraries(f"set {default_key_variable()}")
         if access.warning:
             warnings.append(access.warning)
-    preferred = hosted_providers()[0]
-    for model, roles in roles_by_local_model.items():
-        warnings.append(
-            f"Using {model}, a small local model, as the {' and the '.join(roles)}. The result is "
-            f"about that model only. To use {preferred.family} instead, {preferred.advice}."
-        )
     return warnings
 
 

@@ -111,7 +111,6 @@ class CloudProvider(Provider):
     """Serves Claude at a cloud, configured by the same variables that Claude Code uses."""
 
     dialects = (_DIALECT,)
-    family = "Claude"
 
     prefix: str  # The prefix of its models' names. It also names its extra and its variables.
     required_modules: tuple[str, ...]
