@@ -5,6 +5,7 @@ import attrs
 import pytest
 
 import skilltrial
+from support.in_process import use_folder_sandboxes
 from support.trials import PARROT, case_files, hello_repo, skill_files
 
 
@@ -24,7 +25,8 @@ def test_runs_on_two_threads_give_the_json_as_attributes_and_print_nothing(tmp_p
     assert json.loads(json.dumps(attrs.asdict(helped[0]))) == repos[0].report("hello.results.json")
 
 
-def test_by_default_a_red_badge_does_not_fail_a_skill_that_helps(tmp_path):
+def test_by_default_a_red_badge_does_not_fail_a_skill_that_helps(tmp_path, monkeypatch):
+    use_folder_sandboxes(monkeypatch)
     repo = hello_repo(tmp_path).write(case_files("easy", verifier="true")).commit()
     runs = skilltrial.run("hello", repo=repo.root, agent_command=PARROT, sandbox="worktree")
     assert (runs[0].findings["efficacy"], runs[0].efficacy, runs.exit_status) == ("better", "fail", 0)

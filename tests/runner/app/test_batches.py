@@ -3,12 +3,13 @@
 import json
 import shutil
 
+from support.in_process import cli_in_process
 from support.repos import REUSING, skill_md
 from support.trials import PARROT, case_files, hello_repo, skill_files
 
 
 def run(repo, *args):
-    return repo.cli("run", "--agent-command", PARROT, "--trials", 1, "--sandbox", REUSING, *args)
+    return cli_in_process(repo, "run", "--agent-command", PARROT, "--trials", 1, "--sandbox", REUSING, *args)
 
 
 def board(repo):
@@ -104,7 +105,7 @@ def test_a_reader_that_has_gone_changes_neither_the_run_nor_its_status(tmp_path)
 def test_a_terminal_that_lacks_a_character_gets_its_escape(tmp_path):
     repo = hello_repo(tmp_path).write(case_files("\u65e5"))
     args = ("--agent-command", PARROT, "--trials", 1, "--sandbox", "worktree")
-    done = repo.cli("run", *args, env={"PYTHONIOENCODING": "koi8-r"})
+    done = cli_in_process(repo, "run", *args, encoding="koi8-r")
     assert (done.returncode, "\\u65e5" in done.stdout) == (0, True), done.stderr
 
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from skilltrial_core.records.bundle import Tokens
+from support.in_process import cli_in_process
 from support.model_server import KEY, Call, ModelServer, Reply
 from support.repos import Repo
 from support.trials import case_files, keyed, skill_files
@@ -31,7 +32,7 @@ def respond(request):
 def compared(tmp_path_factory):
     repo = hello_repo(tmp_path_factory.mktemp("repo"))
     with ModelServer(respond, key=KEY) as server:
-        done = repo.cli("compare", "hello", "--move-to", "AGENTS.md", *OPTIONS, env=keyed(server))
+        done = cli_in_process(repo, "compare", "hello", "--move-to", "AGENTS.md", *OPTIONS, env=keyed(server))
     assert done.returncode == 0, done.stderr
     return repo, done, server.requests
 
@@ -71,7 +72,7 @@ def test_a_comparison_that_cannot_be_made_is_refused_before_any_model_call(tmp_p
     repo = hello_repo(tmp_path, instructions=f"{OTHER_RULE}\n" * 799)
     with ModelServer() as server:
         env = keyed(server) | {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
-        done = repo.cli("compare", *arguments, "--sandbox", "worktree", env=env)
+        done = cli_in_process(repo, "compare", *arguments, "--sandbox", "worktree", env=env)
     assert (done.returncode, server.requests) == (2, [])
     assert message in " ".join(done.stderr.split())
 
@@ -84,7 +85,7 @@ def test_in_a_checkout_the_moved_text_is_no_change_to_git_or_to_the_verifier(tmp
     status = Reply(calls=[Call("bash", {"command": "echo status:$(git status --short)"})])
     arguments = ("compare", "hello", "--move-to", "AGENTS.md", "--trials", 1, "--json", *OPTIONS)
     with ModelServer(lambda request: request.tool_results[0] if request.turn else status) as server:
-        done = repo.cli(*arguments, env=keyed(server))
+        done = cli_in_process(repo, *arguments, env=keyed(server))
     placement = json.loads(done.stdout)["placement"]
     assert any(MOVED in request.text for request in server.requests)
     assert [placement[place]["subject"]["success_rate"] for place in ("as_skill", "in_file")] == [1, 1]
@@ -93,5 +94,5 @@ def test_in_a_checkout_the_moved_text_is_no_change_to_git_or_to_the_verifier(tmp
 def test_a_dry_run_counts_three_arms_even_if_the_file_does_not_exist(tmp_path):
     arguments = ("compare", "hello", "--move-to", "CLAUDE.md", "--dry-run", "--json", *OPTIONS)
     with ModelServer() as server:
-        done = hello_repo(tmp_path).cli(*arguments, env=keyed(server))
+        done = cli_in_process(hello_repo(tmp_path), *arguments, env=keyed(server))
     assert json.loads(done.stdout)["skills"][0]["arms"] == ["new", "in CLAUDE.md", "none"]

@@ -1,16 +1,16 @@
 """`improve`, as a user runs it, with a command or a scripted model as the author."""
 
 import json
-import os
 import re
+import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import skilltrial
 from skilltrial_core.records.bundle import Tokens
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, Reply, known_winner, verdict
 from support.pages import Page
 from support.repos import REUSING, Repo, environment
@@ -32,9 +32,9 @@ def vague_repo(root, names=NAMES, **case):
     return repo.commit()
 
 
-def improve(repo, author, *more, agent=AGENT, status=0, env=None, subject="hello"):
+def improve(repo, author, *more, agent=AGENT, status=0, env=None, subject="hello", cli=cli_in_process):
     options = ("--agent-command", agent, "--author-command", author, "--sandbox", REUSING, "--json")
-    done = repo.cli("improve", subject, *options, *more, env=env)
+    done = cli(repo, "improve", subject, *options, *more, env=env)
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
 
@@ -99,7 +99,7 @@ def test_only_apply_changes_the_working_tree_and_it_replays_the_same_claim(searc
     repo.git("apply", "--cached", result["patch"])
     assert repo.git("diff", "--cached", "--summary") == " create mode 100755 skills/hello/scripts/go.sh\n"
 
-    again = improve(repo, *options, "--apply")
+    again = improve(repo, *options, "--apply", cli=Repo.cli)
     assert (again["applied"], again["agent_runs"], again["earlier_claims"]) == (True, 0, 0)
     assert (again["held_out"], again["author"]["runs"]) == (result["held_out"], 1)  # only the failed job
     assert repo.git("status", "--porcelain") == "A  skills/hello/scripts/go.sh\n"
@@ -112,7 +112,7 @@ def test_only_apply_changes_the_working_tree_and_it_replays_the_same_claim(searc
 
 def test_grading_the_same_trials_with_another_verifier_is_another_claim(tmp_path):
     repo = vague_repo(tmp_path)
-    first = improve(repo, FIX, *SMALL)
+    first = improve(repo, FIX, *SMALL, cli=Repo.cli)
     repo.write(case_files(first["held_out"][0], verifier='grep -qi good "$ANSWER"'))
     assert (first["earlier_claims"], improve(repo, FIX, *SMALL)["earlier_claims"]) == (0, 1)
 
@@ -211,13 +211,15 @@ def respond_to_the_guide(request):
 def test_the_example_of_the_guide_works_with_an_author_without_tools(tmp_path):
     script = "\n".join(re.findall(r"^```sh\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE))
     scripted = "--agent builtin --author-agent text --sandbox worktree --trials 1 --drafts 1"
-    script = script.replace("--model local --author-model SmolLM3-3B", scripted)
-    assert scripted in script
+    set_up, command, look = re.split(r"(?m)^skilltrial (.*)", script)
+    command = command.replace("--model local --author-model SmolLM3-3B", scripted)
+    assert scripted in command
     who = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", set_up], cwd=tmp_path, env=environment(**who), check=True)
+    repo = Repo(tmp_path / "vague-skill", init=False)
     with ModelServer(respond_to_the_guide) as server:
-        env = environment(PATH=path, **keyed(server), **who)
-        done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+        done = cli_in_process(repo, *shlex.split(command), env=keyed(server))
     assert done.returncode == 0, done.stderr
+    output = done.stdout + subprocess.check_output(["sh", "-ec", look], cwd=repo.root, text=True)
     said = ["Draft 1 is better", "6 held-out cases", "It ignores the form.", r"\+Answer: bug/NEW-1"]
-    assert re.search(".*".join(said), " ".join(done.stdout.split())), done.stdout
+    assert re.search(".*".join(said), " ".join(output.split())), output

@@ -10,6 +10,7 @@ import skilltrial
 from skilltrial_core import schemas
 from skilltrial_core.records.improvement import ImproveResult
 from support.agents import shell
+from support.in_process import cli_in_process
 from support.model_server import ModelServer
 from support.pages import Page
 from support.repos import REUSING, Repo
@@ -46,7 +47,9 @@ def agent(request):
 
 
 def improve(repo, server, *options):
-    done = repo.cli("improve", "herons", "--target", "description", *SMALL, *options, env=keyed(server))
+    done = cli_in_process(
+        repo, "improve", "herons", "--target", "description", *SMALL, *options, env=keyed(server)
+    )
     assert done.returncode == 0, done.stderr
     return done
 
@@ -129,7 +132,7 @@ def test_triggers_reuses_the_first_look_and_no_trial_of_the_chosen_draft(search,
     repo, *_, result = search
     earlier = len(server.requests)
     options = "--agent", "builtin", "--sandbox", REUSING, "--collection", "--runs", 1, "--json"
-    arms = json.loads(repo.cli("triggers", "herons", *options, env=keyed(server)).stdout)["arms"]
+    arms = json.loads(cli_in_process(repo, "triggers", "herons", *options, env=keyed(server)).stdout)["arms"]
     assert [arm["verdict"] for arm in arms.values()] == ["pass", "fail"]
     first_calls = [request.text for request in server.requests[earlier:] if not request.turn]
     assert not any("Counts things." in text for text in first_calls)

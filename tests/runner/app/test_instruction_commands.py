@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.in_process import cli_in_process
 from support.pages import Page
 from support.repos import REUSING, Repo
 from support.trials import PARROT, hello_repo, tally
@@ -26,7 +27,9 @@ def repo(tmp_path):
 
 
 def ask(repo, *args, status=0):
-    done = repo.cli(*args, "--agent-command", READER, "--sandbox", REUSING, "--trials", 1, "--json")
+    done = cli_in_process(
+        repo, *args, "--agent-command", READER, "--sandbox", REUSING, "--trials", 1, "--json"
+    )
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
 
@@ -40,7 +43,7 @@ def test_an_edit_to_an_import_fails_the_gate_and_blame_names_its_line(repo):
         "changed": True,
         "other_paths": ["AGENTS.md"],
     }
-    assert json.loads(repo.cli("list", "--changed", "--json").stdout) == [row]
+    assert json.loads(cli_in_process(repo, "list", "--changed", "--json").stdout) == [row]
     (results,) = ask(repo, "run", "--changed", status=1)["skills"]
     assert (results["path"], list(results["arms"])) == ("CLAUDE.md", ["new", "previous", "none"])
     assert (tally(results), tally(results, "regression")) == ((0, 1, 0, 0), (0, 0, 1, 0))
@@ -99,7 +102,7 @@ def test_eval_takes_an_instruction_file(repo):
 
 def test_check_finds_a_missing_import_and_a_broken_link_but_accepts_a_link_into_the_project(repo):
     repo.write({"AGENTS.md": "@gone.md\nSee [style](docs/style.md) and [more](docs/more.md).\n"})
-    report = json.loads(repo.cli("check", "--no-containers", "--json").stdout)
+    report = json.loads(cli_in_process(repo, "check", "--no-containers", "--json").stdout)
     messages = [finding["message"] for finding in report["findings"] if finding["case"] is None]
     assert (report["skills"], report["cases"], report["errors"], len(messages)) == (1, 1, 0, 2)
     assert 'it imports "gone.md"' in messages[0]
@@ -108,19 +111,19 @@ def test_check_finds_a_missing_import_and_a_broken_link_but_accepts_a_link_into_
 
 def test_check_warns_of_a_rubric_item_that_names_the_file(repo):
     repo.write({"tests/CLAUDE.md/one/case.md": "## Prompt\nDo it.\n\n## Rubric\n- Follows AGENTS.md.\n"})
-    output = repo.cli("check", "--no-containers").stdout
+    output = cli_in_process(repo, "check", "--no-containers").stdout
     assert "tells the judge which result had the instruction file" in output
     assert "1 instruction file, 1 case, 0 errors" in output
 
 
 def test_check_names_the_deleted_file_whose_cases_are_left(repo):
     (repo.root / "CLAUDE.md").unlink()
-    output = " ".join(repo.cli("check", "--no-containers").stdout.split())
+    output = " ".join(cli_in_process(repo, "check", "--no-containers").stdout.split())
     assert "tests/CLAUDE.md: these cases never run, because there is no CLAUDE.md" in output
 
 
 def test_an_instruction_file_has_no_triggers(repo):
-    done = repo.cli("triggers", "CLAUDE.md")
+    done = cli_in_process(repo, "triggers", "CLAUDE.md")
     assert (done.returncode, "CLAUDE.md has no triggers" in done.stderr) == (2, True)
 
 
@@ -128,13 +131,13 @@ def test_a_file_with_no_cases_is_only_listed(tmp_path):
     repo = hello_repo(tmp_path).write({"CLAUDE.md": "@gone.md\n[a](b.md)\n"})
     run = ("run", "--agent-command", PARROT, "--sandbox", REUSING, "--trials", 1)
     for args in (run, (*run, "--changed"), ("check", "--no-containers")):
-        done = repo.cli(*args)
+        done = cli_in_process(repo, *args)
         assert (done.returncode, "CLAUDE" in done.stdout + done.stderr) == (0, False), args
     assert "CLAUDE" not in (repo.root / "tests/.reports/index.html").read_text()
-    listed = repo.cli("list")
+    listed = cli_in_process(repo, "list")
     assert "1 skill and 1 instruction file, 1 with cases, 1 changed" in listed.stdout
     assert "CLAUDE" not in listed.stderr
-    assert [row["name"] for row in json.loads(repo.cli("list", "--json").stdout)] == ["hello"]
-    assert "CLAUDE" not in repo.cli("list", "--changed").stdout
-    named = repo.cli(*run, "CLAUDE.md")
+    assert [row["name"] for row in json.loads(cli_in_process(repo, "list", "--json").stdout)] == ["hello"]
+    assert "CLAUDE" not in cli_in_process(repo, "list", "--changed").stdout
+    named = cli_in_process(repo, *run, "CLAUDE.md")
     assert (named.returncode, "skilltrial init CLAUDE.md" in named.stderr) == (2, True)

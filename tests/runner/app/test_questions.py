@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from skilltrial_core.records.bundle import Tokens
+from support.in_process import cli_in_process
 from support.model_server import Call, ModelServer, Reply, judging, turns
 from support.pages import Page
 from support.repos import REUSING, Repo, skill_md
@@ -17,11 +18,11 @@ READER = (
 )
 
 
-def ask(repo, command, agent, *more, status=0, env=None):
-    """The answer, which must leave the working tree and the history alone."""
+def ask(repo, command, agent, *more, status=0, env=None, cli=cli_in_process):
+    """Return a command's answer, and check that it left the working tree and the history alone."""
     before = repo.git("status", "--porcelain"), repo.git("diff")
     args = (command, "hello", "--agent-command", agent, "--sandbox", REUSING, "--json", *more)
-    done = repo.cli(*args, env=env)
+    done = cli(repo, *args, env=env)
     assert done.returncode == status, done.stderr
     assert (repo.git("status", "--porcelain"), repo.git("diff")) == before
     assert not list(repo.root.glob("tests/.reports/*.history.jsonl"))
@@ -47,8 +48,8 @@ def test_a_draft_wins_on_fresh_trials_and_a_second_run_pays_nothing(tmp_path):
     assert (answer["winner"], answer["inquiry"]["reused_runs"]) == ("old", 0)
     assert answer["comparisons"][0]["confirmation"]["tally"]["wins"] > 5
     assert "../<b>" in page(repo, "compare").shown
-    assert ask(repo, "compare", PARROT, *drafts)["inquiry"]["spent"]["runs"] == 0
-    missing = repo.cli("compare", "hello", "--draft", "nowhere")
+    assert ask(repo, "compare", PARROT, *drafts, cli=Repo.cli)["inquiry"]["spent"]["runs"] == 0
+    missing = cli_in_process(repo, "compare", "hello", "--draft", "nowhere")
     assert (missing.returncode, "--draft nowhere" in missing.stderr) == (2, True)
 
 
@@ -57,8 +58,16 @@ def test_each_model_gets_its_lift_and_meets_the_other_without_the_skill(tmp_path
     repo, models = hello_repo(tmp_path), ("--model", "small", "--model", "large")
     with ModelServer() as server:
         answer = ask(repo, "compare", agent, *models, env=keyed(server))
-        plain = repo.cli(
-            "run", "--agent-command", agent, "--sandbox", "worktree", *models, "--dry-run", env=keyed(server)
+        plain = cli_in_process(
+            repo,
+            "run",
+            "--agent-command",
+            agent,
+            "--sandbox",
+            "worktree",
+            *models,
+            "--dry-run",
+            env=keyed(server),
         )
     found = [
         (one["model"], one["baseline_model"], one["finding"])
@@ -132,7 +141,7 @@ def test_ablate_keeps_what_is_needed_and_its_patch_applies(tmp_path):
 
 def test_ablate_offers_no_cut_where_the_cases_pass_without_the_skill(tmp_path):
     repo = hello_repo(tmp_path, "## notes.md\nNever push to main.").write({"skills/hello/notes.md": "x"})
-    answer = ask(repo, "ablate", "echo good", "--trials", 1, status=3)
+    answer = ask(repo, "ablate", "echo good", "--trials", 1, status=3, cli=Repo.cli)
     assert [(part["name"], part["tally"]["ties"], part["kept_because"]) for part in answer["parts"]] == [
         ("notes.md (line 5)", 1, "no case depends on the skill"),
         ("notes.md", 1, "no case depends on the skill"),
@@ -168,7 +177,7 @@ def test_ablate_cuts_a_file_that_made_no_difference_only_if_a_trial_opened_it(tm
 
     with ModelServer(script) as server:
         args = ("--agent", "builtin", "--sandbox", "worktree", "--trials", 1, "--json")
-        answer = json.loads(repo.cli("ablate", "hello", *args, env=keyed(server)).stdout)
+        answer = json.loads(cli_in_process(repo, "ablate", "hello", *args, env=keyed(server)).stdout)
     assert [(part["name"], part["opened"], part["cut"]) for part in answer["parts"]] == [
         ("(opening)", None, False),
         ("README.md", 0, False),
@@ -178,7 +187,7 @@ def test_ablate_cuts_a_file_that_made_no_difference_only_if_a_trial_opened_it(tm
 
 def test_a_confirmed_regression_gives_the_command_whose_first_round_it_has_paid_for(tmp_path):
     repo, args = edited(tmp_path), ("hello", "--agent-command", READER, "--sandbox", REUSING)
-    assert "skilltrial blame hello" in repo.cli("run", *args, "--confirm", "--skip-none").stdout
+    assert "skilltrial blame hello" in cli_in_process(repo, "run", *args, "--confirm", "--skip-none").stdout
     first = json.loads(repo.cli("blame", *args, "--dry-run", "--json").stdout)["skills"][0]
     assert (first["trials_to_run"], first["trials_reused"]) == (0, 10)
 
@@ -190,8 +199,8 @@ def test_two_agents_are_compared_and_the_files_that_one_opens_are_counted(tmp_pa
         agents = ("--agent", "builtin", "--agent", "command", "--trials", 1)
         rows = ask(repo, "compare", PARROT, *agents, env=keyed(server))["comparisons"]
         args = ("--agent", "builtin", "--sandbox", "worktree", "--trials", 1, "--budget", 0.003, "--json")
-        done = repo.cli(
-            "ablate", "hello", "--part", "used.md", "--part", "unused.md", *args, env=keyed(server)
+        done = cli_in_process(
+            repo, "ablate", "hello", "--part", "used.md", "--part", "unused.md", *args, env=keyed(server)
         )
     assert [(row["agent"], row["wins"], row["ties"]) for row in rows] == [
         ("builtin", 0, 1),

@@ -2,6 +2,7 @@
 
 import json
 
+from support.in_process import cli_in_process
 from support.repos import skill_md
 from support.trials import PARROT, hello_repo, skill_files
 
@@ -14,7 +15,9 @@ def repo_with_orders(root, body):
 
 
 def ask(repo, command, *more):
-    done = repo.cli(command, "hello", "--agent-command", AGENT, "--sandbox", "worktree", "--trials", 2, *more)
+    done = cli_in_process(
+        repo, command, "hello", "--agent-command", AGENT, "--sandbox", "worktree", "--trials", 2, *more
+    )
     assert done.returncode == 0, done.stderr
     answer = json.loads((repo.root / f"tests/.reports/hello.{command}.json").read_text())
     return answer, " ".join(done.stdout.split())

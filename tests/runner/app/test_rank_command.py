@@ -8,6 +8,7 @@ from skilltrial.errors import UserError
 from skilltrial.popularity.stars import with_stars
 from skilltrial_core.ranking.popularity import Popularity
 from support.evals import evaluation, save
+from support.in_process import cli_in_process
 from support.repos import Repo
 
 
@@ -57,7 +58,7 @@ def test_signed_and_unsigned_evals_are_ranked_by_tier(folder):
     assert len(json.loads(signed.stdout)["signed"]) == 2 and "stays self-reported" in signed.stderr
 
     command = ("rank", ".", "theirs", "--popularity", "stars.csv", "--trust", "key.pub")
-    printed = json.loads(folder.cli(*command, "--json").stdout)
+    printed = json.loads(cli_in_process(folder, *command, "--json").stdout)
     boards = [
         (b["tier"], [(row["skill"], row["score"]["total"]) for row in b["rows"]]) for b in printed["boards"]
     ]
@@ -88,7 +89,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(folder, command, message):
     folder.write({"empty/notes.txt": "", "torn.eval.json": '{"format": 1', "newer.json": '{"format": 2}'})
     save(folder.root / "good.json", evaluation())
     before = {path: path.stat().st_mtime_ns for path in folder.root.rglob("*")}
-    result = folder.cli(*command.split())
+    result = cli_in_process(folder, *command.split())
     assert (result.returncode, result.stderr.count("\n")) == (2, 1) and message in result.stderr
     assert {path: path.stat().st_mtime_ns for path in folder.root.rglob("*")} == before
 
@@ -98,7 +99,9 @@ def test_stars_are_fetched_on_request_only_and_once_for_a_repository(folder, git
         save(folder.root / f"{name}.eval.json", evaluation(name, source="https://github.com/acme/skills.git"))
     github.answers["/v3/repos/acme/skills"] = stars(321)
     for flags, expected in [((), None), (("--github-stars",), 321)]:
-        printed = json.loads(folder.cli("rank", ".", "--json", *flags, env=github.variables).stdout)
+        printed = json.loads(
+            cli_in_process(folder, "rank", ".", "--json", *flags, env=github.variables).stdout
+        )
         assert [row["stars"] for row in printed["boards"][0]["rows"]] == [expected] * 2
     assert github.seen == [("/v3/repos/acme/skills", "Bearer t0")]
 

@@ -1,5 +1,6 @@
 """`shell`, with piped input and on a real terminal."""
 
+import contextlib
 import inspect
 import os
 import select
@@ -7,10 +8,12 @@ import subprocess
 import sys
 import termios
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from skilltrial.sandboxes import pty_bridge
+from skilltrial.sandboxes import pty_bridge, terminal
+from support.in_process import cli_in_process
 from support.repos import environment
 from support.trials import containers_of, hello_repo, skill_files
 
@@ -24,32 +27,53 @@ def repo(tmp_path):
     return hello_repo(tmp_path, "first").write(files).commit().write(skill_files("second"))
 
 
-def start(repo, *args, **streams):
-    argv = [sys.executable, "-m", "skilltrial", "shell", "hello", *args]
-    return subprocess.Popen(argv, cwd=repo.root, env=environment(), **streams)
+@contextlib.contextmanager
+def redirected(descriptor, target):
+    """Make one of this process's file descriptors a copy of `target` until the block ends."""
+    original = os.dup(descriptor)
+    os.dup2(target, descriptor)
+    try:
+        yield
+    finally:
+        os.dup2(original, descriptor)
+        os.close(original)
 
 
-def piped(repo, script, *args):
-    with start(
-        repo, *args, text=True, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    ) as shell:
-        return (*shell.communicate(script, timeout=300), shell.returncode)
+def shell_in_process(repo, *args):
+    return cli_in_process(repo, "shell", "hello", *args, real_sandboxes=True)
+
+
+@pytest.fixture
+def piped(repo, capfd):
+    """Return a function that pipes a script into `shell`, and returns its stdout, stderr and exit status."""
+
+    def run(script, *args):
+        reader, writer = os.pipe()
+        os.write(writer, script.encode())
+        os.close(writer)
+        with redirected(0, reader):
+            done = shell_in_process(repo, *args)
+        os.close(reader)
+        stdout, stderr = capfd.readouterr()  # The shell's output goes straight to the file descriptors.
+        return done.stdout + stdout, done.stderr + stderr, done.returncode
+
+    return run
 
 
 @pytest.mark.parametrize(("arm", "skill"), [("previous", "first"), ("none", "no skill")])
-def test_piped_commands_find_what_that_arms_agent_would(repo, arm, skill):
+def test_piped_commands_find_what_that_arms_agent_would(piped, arm, skill):
     script = 'cat *.txt; tail -1 "${SKILL_DIR:-.}/SKILL.md" || echo no skill; echo oops >&2; exit 7'
-    stdout, stderr, status = piped(repo, script, "greet", "--arm", arm, "--sandbox", "worktree")
+    stdout, stderr, status = piped(script, "greet", "--arm", arm, "--sandbox", "worktree")
     assert (stdout, status) == (f"given\nset-up\n{skill}\n", 7) and stderr.endswith("oops\n")
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_a_stored_trial_is_as_it_was_left_with_the_skill_that_it_had(repo, sandbox):
+def test_a_stored_trial_is_as_it_was_left_with_the_skill_that_it_had(repo, piped, sandbox):
     agent = 'rm given.txt; echo "made $TRIAL" > made.txt; echo good'
     repo.commit().cli("run", "--sandbox", sandbox, "--agent-command", agent, "--trials", "2")
     repo.write(skill_files("third"))
     script = 'cat *.txt; tail -1 "$SKILL_DIR/SKILL.md"'
-    stdout, stderr, status = piped(repo, script, "greet", "--trial", "2", "--sandbox", sandbox)
+    stdout, stderr, status = piped(script, "greet", "--trial", "2", "--sandbox", sandbox)
     assert (stdout, status) == ("made 2\nset-up\nsecond\n", 0), stderr
     assert ("Only part of this trial was stored" in stderr) == (sandbox == "worktree")
 
@@ -67,7 +91,8 @@ def test_a_terminal_has_its_size_and_ctrl_c_and_is_left_as_it_was(repo, sandbox)
             assert time.monotonic() < deadline and shell.poll() is None, bytes(seen)
             seen.extend(os.read(master, 4096) if select.select([master], [], [], 0.2)[0] else b"")
 
-    shell = start(repo, "greet", "--sandbox", sandbox, stdin=slave, stdout=slave, stderr=slave)
+    argv = [sys.executable, "-m", "skilltrial", "shell", "hello", "greet", "--sandbox", sandbox]
+    shell = subprocess.Popen(argv, cwd=repo.root, env=environment(), stdin=slave, stdout=slave, stderr=slave)
     try:
         expect(b"", b"The sandbox is removed")
         user = 1000 if sandbox == "docker" else os.getuid()
@@ -91,21 +116,17 @@ def test_a_terminal_has_its_size_and_ctrl_c_and_is_left_as_it_was(repo, sandbox)
 @pytest.mark.parametrize(
     ("line", "cause"), [("gret", "greet"), ("greet --arm old", "no such arm"), ("greet --trial 1", "no run")]
 )
-def test_what_is_not_there_is_said_in_one_line(repo, line, cause):
-    stdout, stderr, status = piped(repo, "", *line.split())
+def test_what_is_not_there_is_said_in_one_line(piped, line, cause):
+    stdout, stderr, status = piped("", *line.split())
     assert (status, stdout, stderr.count("\n")) == (2, "", 1) and cause in stderr
 
 
-def test_a_sandbox_without_terminals_says_so(repo):
+def test_a_sandbox_without_terminals_says_so(repo, monkeypatch):
     source = inspect.getsource(pty_bridge).replace("os.openpty()", "os.open('/no/ptmx', os.O_RDWR)")
-    code = (
-        "import types, skilltrial.cli, skilltrial.sandboxes.terminal as terminal;"
-        f"terminal.inspect = types.SimpleNamespace(getsource=lambda _: {source!r}); skilltrial.cli.main()"
-    )
-    argv = [sys.executable, "-c", code, "shell", "hello", "greet", "--sandbox", "worktree"]
+    monkeypatch.setattr(terminal, "inspect", SimpleNamespace(getsource=lambda _: source))
     master, slave = os.openpty()
-    streams = {"stdin": slave, "stdout": slave, "stderr": subprocess.PIPE}
-    done = subprocess.run(argv, cwd=repo.root, env=environment(), timeout=300, check=False, **streams)
+    with redirected(0, slave), redirected(1, slave):
+        done = shell_in_process(repo, "greet", "--sandbox", "worktree")
     os.close(master)
     os.close(slave)
-    assert done.returncode == 2 and b"cannot offer a terminal" in done.stderr
+    assert done.returncode == 2 and "cannot offer a terminal" in done.stderr

@@ -10,6 +10,7 @@ import pytest
 from skilltrial.app.commands.export import export_tree
 from skilltrial.errors import UserError
 from skilltrial.tree import Entry, Tree
+from support.in_process import cli_in_process
 from support.trials import case_files, hello_repo
 
 AGENT = """mkdir out; printf 'a\\0%s' "$TRIAL" > out/made.bin; echo note > note.txt; ln -s note.txt link
@@ -37,7 +38,9 @@ def test_by_default_it_prints_the_trial_that_was_lost(repo):
 
 
 def test_it_exports_the_chosen_trials_files_from_the_store(repo, tmp_path):
-    done = repo.cli("show", "hello", "greet", "--arm", "none", "--trial", 1, "--export", tmp_path, "--json")
+    done = cli_in_process(
+        repo, "show", "hello", "greet", "--arm", "none", "--trial", 1, "--export", tmp_path, "--json"
+    )
     shown = json.loads(done.stdout)
     jsonschema.validate(shown, json.loads(SCHEMA.read_bytes()))
     assert (shown["trial"]["run"]["answer"], shown["pairs"][0]["outcome"]) == ("good\n", "tie")
@@ -58,7 +61,7 @@ def test_it_exports_the_chosen_trials_files_from_the_store(repo, tmp_path):
     ],
 )
 def test_what_is_not_there_is_said_in_one_line(repo, line, cause):
-    done = repo.cli("show", "hello", *line.split())
+    done = cli_in_process(repo, "show", "hello", *line.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert cause in done.stderr
 
@@ -66,7 +69,8 @@ def test_what_is_not_there_is_said_in_one_line(repo, line, cause):
 def test_each_case_comes_from_its_latest_run(tmp_path):
     repo = hello_repo(tmp_path).write(case_files("other")).commit()
     for answer, chosen in (("full", ()), ("chosen", ("--case", "greet"))):
-        repo.cli(
+        cli_in_process(
+            repo,
             "run",
             "hello",
             *chosen,
@@ -77,8 +81,8 @@ def test_each_case_comes_from_its_latest_run(tmp_path):
             "--trials",
             1,
         )
-    assert "Answer\n  chosen" in repo.cli("show", "hello", "greet").stdout
-    assert "Answer\n  full" in repo.cli("show", "hello", "other").stdout
+    assert "Answer\n  chosen" in cli_in_process(repo, "show", "hello", "greet").stdout
+    assert "Answer\n  full" in cli_in_process(repo, "show", "hello", "other").stdout
 
 
 def test_an_export_stays_inside_its_folder_and_can_be_repeated(tmp_path):

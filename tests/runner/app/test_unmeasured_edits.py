@@ -12,6 +12,7 @@ from skilltrial.settings import Settings
 from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import EFFICACY, NEW, NONE, PREVIOUS, REGRESSION
 from support.agents import shell
+from support.in_process import cli_in_process
 from support.model_server import KEY, MODEL, Call, ModelServer, Reply, turns
 from support.repos import Repo
 from support.trials import PARROT, case_files, keyed
@@ -114,18 +115,18 @@ def edited_repo(root, previous, new):
 def test_a_new_model_is_named_everywhere_and_passes_only_once_it_is_accepted(tmp_path):
     repo = edited_repo(tmp_path, skill_md("model: haiku"), skill_md("model: opus"))
     message = "The edit of `model`, from `haiku` to `opus`, was not measured."
-    done = repo.cli("run", "hello", *FAST)
+    done = cli_in_process(repo, "run", "hello", *FAST)
     assert done.returncode == 3
     assert done.stderr.count(message) == 1
     assert "`--accept-unmeasured model`" in done.stderr
     assert "The edit was not fully measured: it changes `model`." in done.stdout
-    assert repo.cli("merge", "tests/.reports", "--out", "joined").returncode == 3
-    assert message in repo.cli("run", "hello", *FAST, "--dry-run").stderr
+    assert cli_in_process(repo, "merge", "tests/.reports", "--out", "joined").returncode == 3
+    assert message in cli_in_process(repo, "run", "hello", *FAST, "--dry-run").stderr
 
     repo.write({"skilltrial.toml": 'accept-unmeasured = ["model"]\n'})
-    done = repo.cli("run", "hello", *FAST)
+    done = cli_in_process(repo, "run", "hello", *FAST)
     assert (done.returncode, message in done.stderr) == (0, True)
-    assert repo.cli("merge", "tests/.reports", "--out", "joined").returncode == 0
+    assert cli_in_process(repo, "merge", "tests/.reports", "--out", "joined").returncode == 0
 
     options = {"agent_command": PARROT, "trials": 1, "sandbox": "worktree", "accept_unmeasured": "effort"}
     results = skilltrial.run("hello", repo=repo.root, **options)
@@ -149,7 +150,7 @@ def test_claude_codes_calls_that_would_now_ask_for_permission_are_the_cause(cont
         "good",
     )
     with ModelServer(script, key=KEY, models=[MODEL]) as server:
-        done = repo.cli("run", "hello", "--trials", 1, "--skip-none", "--json", env=keyed(server))
+        done = cli_in_process(repo, "run", "hello", "--trials", 1, "--skip-none", "--json", env=keyed(server))
     assert done.returncode == 3, done.stderr
     (edit,) = json.loads(done.stdout)["skills"][0]["edits"]
     assert (edit["status"], edit["blocks"]) == ("asks permission", True)

@@ -3,6 +3,7 @@
 import pytest
 
 from skilltrial.cli import skilltrial
+from support.in_process import cli_in_process
 from support.repos import Repo
 from support.trials import case_files, hello_repo, skill_files
 
@@ -10,7 +11,7 @@ AGENT = ("--agent-command", "true")
 
 
 def refusal(repo, *args, **env):
-    done = repo.cli(*args, env={"DOCKER_HOST": f"unix://{repo.root}/no-engine.sock"} | env)
+    done = cli_in_process(repo, *args, env={"DOCKER_HOST": f"unix://{repo.root}/no-engine.sock"} | env)
     assert (done.returncode, done.stdout) == (2, ""), done.stderr
     (line,) = (line for line in done.stderr.splitlines() if not line.startswith("Base: "))
     return line
@@ -63,12 +64,15 @@ def test_the_key_cannot_be_passed_to_the_agent(tmp_path):
 
 def test_a_flag_that_names_the_agent_beats_a_variable_that_names_another(tmp_path):
     args = ("run", *AGENT, "--dry-run", "--sandbox", "worktree")
-    assert "agent command" in hello_repo(tmp_path).cli(*args, env={"SKILLTRIAL_AGENT": "codex"}).stdout
+    assert (
+        "agent command"
+        in cli_in_process(hello_repo(tmp_path), *args, env={"SKILLTRIAL_AGENT": "codex"}).stdout
+    )
 
 
 @pytest.mark.parametrize("name", skilltrial.commands)
 def test_every_command_has_help_with_an_example(tmp_path, name):
-    done = Repo(tmp_path, init=False).cli(name, "--help")
+    done = cli_in_process(Repo(tmp_path, init=False), name, "--help")
     assert (done.returncode, f"  skilltrial {name}" in done.stdout.partition("Example")[2]) == (0, True)
 
 

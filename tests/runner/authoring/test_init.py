@@ -10,6 +10,7 @@ from skilltrial.authoring.saving import CaseFolder
 from skilltrial.errors import UserError
 from skilltrial.sources.cases import triggers
 from skilltrial.tree import Entry, Tree
+from support.in_process import cli_in_process
 from support.repos import Repo, skill_md
 from support.sources import load, look
 
@@ -25,9 +26,9 @@ def first_skill(repo):
 
 
 def test_the_starter_passes_check(repo):
-    done = repo.cli("init", "tidy")
+    done = cli_in_process(repo, "init", "tidy")
     assert (done.returncode, done.stdout) == (0, "tests/skills/tidy/starter/case.md\n")
-    checked = repo.cli("check", "tidy", "--no-containers")
+    checked = cli_in_process(repo, "check", "tidy", "--no-containers")
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
@@ -44,23 +45,23 @@ def test_the_starter_loads_whatever_the_description_holds(tmp_path, description)
 def test_with_no_skill_named_only_skills_without_cases_get_a_starter(repo):
     repo.write({"skills/done/SKILL.md": skill_md("done", "B"), "CLAUDE.md": "Be brief.\n"})
     repo.write({"tests/skills/done/a/case.md": "## Prompt\nGo.\n## Rubric\n- Goes.\n"})
-    assert "tidy would get the starter case" in repo.cli("init", "--dry-run").stdout
-    (skill,) = json.loads(repo.cli("init", "--json").stdout)["skills"]
+    assert "tidy would get the starter case" in cli_in_process(repo, "init", "--dry-run").stdout
+    (skill,) = json.loads(cli_in_process(repo, "init", "--json").stdout)["skills"]
     assert [(case["path"], case["source"]) for case in skill["kept"]] == [
         ("tests/skills/tidy/starter", "template")
     ]
-    again = repo.cli("init")
+    again = cli_in_process(repo, "init")
     assert (again.returncode, again.stdout) == (0, "") and "has cases already" in again.stderr
 
 
 def test_a_number_of_cases_needs_an_author(repo):
-    done = repo.cli("init", "tidy", "--drafts", 2)
+    done = cli_in_process(repo, "init", "tidy", "--drafts", 2)
     assert done.returncode == 2 and "--cases needs an author" in done.stderr
     assert not (repo.root / "tests").exists()
 
 
 def test_ci_alone_writes_only_the_workflow(repo):
-    done = repo.cli("init", "--ci", "--json", "--author-command", "false")
+    done = cli_in_process(repo, "init", "--ci", "--json", "--author-command", "false")
     assert json.loads(done.stdout)["workflow"] == ".github/workflows/skills.yml"
     assert repo.git("status", "--porcelain", "-uall") == "?? .github/workflows/skills.yml\n"
 

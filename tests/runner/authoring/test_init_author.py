@@ -11,6 +11,7 @@ import pytest
 
 from support.agents import shell
 from support.drafts import BODY, CASES, DESCRIPTION, SKILL, checked, draft
+from support.in_process import cli_in_process
 from support.model_server import KEY, ModelServer
 from support.repos import REUSING, Repo, skill_md
 from support.sources import load
@@ -124,7 +125,7 @@ def planted(tmp_path_factory):
     )
     author.then_runs("body", "ln -s /etc/passwd linked/verifier/users; mkdir _scratch; touch _scratch/a")
     author.writes("body-again", checked("mended", "Name a branch for the typo."))
-    report = report_of(repo.cli("init", "branch-name", "--cases", 5, "--json", *author.options()))
+    report = report_of(cli_in_process(repo, "init", "branch-name", "--cases", 5, "--json", *author.options()))
     return SimpleNamespace(repo=repo, author=author, report=report)
 
 
@@ -189,32 +190,34 @@ def test_it_reports_the_untested_sections_and_the_next_run(planted):
 def test_run_then_finds_that_the_skill_helps(planted):
     options = ["--agent-command", AGENT, "--sandbox", "worktree", "--trials", 2, "--json"]
     results = report_of(
-        planted.repo.cli("run", "branch-name", *options, "--out", planted.author.files.root / "out")
+        cli_in_process(
+            planted.repo, "run", "branch-name", *options, "--out", planted.author.files.root / "out"
+        )
     )
     assert results["findings"]["efficacy"] == "better"
 
 
 def test_a_second_run_adds_new_cases_and_queries(repo, author):
     author.writes("body", draft("one", "Name one."), files={"triggers.json": json.dumps(TRIGGERS[:1])})
-    first = repo.cli("init", "branch-name", *author.options(REUSING))
+    first = cli_in_process(repo, "init", "branch-name", *author.options(REUSING))
     assert "Kept 1 case in tests/skills/branch-name, and dropped 0 drafts." in first.stdout, first.stderr
     assert "skilltrial run branch-name" in first.stdout and "No judge could grade" in first.stdout
     assert "no capable judge for case `one`" in first.stderr
     repo.commit()
     author.writes("body", draft("two", "Name two."), files={"triggers.json": json.dumps(TRIGGERS)})
-    second = report_of(repo.cli("init", "branch-name", "--json", *author.options(REUSING)))
+    second = report_of(cli_in_process(repo, "init", "branch-name", "--json", *author.options(REUSING)))
     assert (names(second["kept"]), names(second["dropped"]), second["triggers"]) == (["two"], ["one"], 1)
     assert repo.git("status", "--porcelain") == f"?? {CASES}/triggers-2.json\n?? {CASES}/two/\n"
-    third = report_of(repo.cli("init", "branch-name", "--json", *author.options(REUSING)))
+    third = report_of(cli_in_process(repo, "init", "branch-name", "--json", *author.options(REUSING)))
     assert (third["kept"], names(third["dropped"])) == ([], ["one", "two"])
 
 
 def test_a_skill_with_only_the_unedited_starter_or_an_unknown_evals_json_has_no_cases(repo, author):
-    assert repo.cli("init", "branch-name").returncode == 0
+    assert cli_in_process(repo, "init", "branch-name").returncode == 0
     evals = json.dumps({"suite": [{"ask": "Name the red branch.", "want": "fix/it"}]})
     repo.write({"skills/other/SKILL.md": skill_md("other", "Body."), "skills/other/evals/evals.json": evals})
     author.writes("converted", checked("red", "Name the red branch.")).writes("body", draft("a", "Name one."))
-    done = repo.cli("init", "--json", *author.options())
+    done = cli_in_process(repo, "init", "--json", *author.options())
     kept = {skill["skill"]: names(skill["kept"]) for skill in json.loads(done.stdout)["skills"]}
     assert (done.returncode, kept) == (0, {"branch-name": ["a"], "other": ["a", "red"]})
     assert f"{CASES}/starter still has the placeholder prompt" in done.stderr
@@ -234,14 +237,14 @@ def test_it_goes_on_after_an_interrupt_without_repeating_finished_work(repo, aut
     assert process.returncode == 130 and "the same command goes on" in errors
     assert (len(load(repo, "branch-name")), load(repo, "later")) == (2, [])
     author.then_runs("body", "true")
-    resumed = report_of(repo.cli(*arguments))
+    resumed = report_of(cli_in_process(repo, *arguments))
     assert (resumed["skill"], names(resumed["kept"])) == ("later", ["one", "two"])
     assert (author.runs("description"), author.runs("body")) == (2, 3)
 
 
 def test_an_author_that_fails_on_one_source_gives_status_3(repo, author):
     author.writes("body", draft("one", "Name one.")).then_runs("description", "echo broken >&2; exit 1")
-    report = report_of(repo.cli("init", "branch-name", "--json", *author.options()), status=3)
+    report = report_of(cli_in_process(repo, "init", "branch-name", "--json", *author.options()), status=3)
     assert names(report["kept"]) == ["one"]
     assert "failed on cases from the description" in report["incomplete"]
 
@@ -249,9 +252,9 @@ def test_an_author_that_fails_on_one_source_gives_status_3(repo, author):
 def test_drafts_are_not_paid_for_twice_if_the_agent_could_not_run_the_pilot(repo, author):
     author.writes("body", checked("one", "Name one."))
     arguments = ["init", "branch-name", "--json", *author.options(REUSING)]
-    broken = report_of(repo.cli(*arguments, "--agent-command", "exit 9"), status=3)
+    broken = report_of(cli_in_process(repo, *arguments, "--agent-command", "exit 9"), status=3)
     assert "no trial of the pilot could be run" in broken["incomplete"] and not (repo.root / "tests").exists()
-    assert (names(report_of(repo.cli(*arguments))["kept"]), author.runs("body")) == (["one"], 1)
+    assert (names(report_of(cli_in_process(repo, *arguments))["kept"]), author.runs("body")) == (["one"], 1)
 
 
 def test_nothing_is_drafted_for_an_instruction_file_that_the_agent_does_not_read(repo, author):
@@ -281,7 +284,7 @@ def test_unread_evals_are_converted_only_with_their_own_prompts(repo, author):
     reworded = draft("tan", "Name the tan branch.")
     author.writes("converted", draft("red", "Name the red branch\nfor me."), reworded)
     author.writes("converted", checked("sky", "Name the sky branch for me.", verify="true"))
-    report = report_of(repo.cli("init", "branch-name", "--json", *author.options()))
+    report = report_of(cli_in_process(repo, "init", "branch-name", "--json", *author.options()))
     assert [(case["name"], case["source"]) for case in report["kept"]] == [("red", "converted")]
     reasons = {case["name"]: case["reason"] for case in report["dropped"]}
     assert "word for word" in reasons["tan"] and "nothing was done" in reasons["sky"]
@@ -291,14 +294,16 @@ def test_unread_evals_are_converted_only_with_their_own_prompts(repo, author):
 def test_a_whole_repository_shows_the_estimate_and_needs_a_budget(repo, author):
     repo.write({f"skills/{name}/SKILL.md": skill_md(name, "Body.") for name in "abc"})
     author.writes("body", draft("one", "Name one."))
-    planned = json.loads(repo.cli("init", "--dry-run", "--json", *author.options()).stdout)["skills"]
+    planned = json.loads(cli_in_process(repo, "init", "--dry-run", "--json", *author.options()).stdout)[
+        "skills"
+    ]
     assert [(each["cases"], each["drafts"], each["pilot"]["runs"]) for each in planned] == [(12, 18, 72)] * 4
-    refused = repo.cli("init", *author.options())
+    refused = cli_in_process(repo, "init", *author.options())
     assert refused.returncode == 2
     assert refused.stderr.index("Estimate for 4 skills") < refused.stderr.index("Pass --budget")
     assert author.runs("body") == 0 and not (repo.root / "tests").exists()
     repo.write({"tests/skills/a": "a file in the way"})
-    done = repo.cli("init", "--budget", 1, "--json", *author.options())
+    done = cli_in_process(repo, "init", "--budget", 1, "--json", *author.options())
     kept = {skill["skill"]: len(skill["kept"]) for skill in json.loads(done.stdout)["skills"]}
     assert (done.returncode, kept) == (3, {"a": 0, "b": 1, "branch-name": 1, "c": 1})
 
@@ -313,7 +318,7 @@ def test_an_instruction_file_gets_cases_on_the_repository_at_a_pinned_commit(tmp
         checked("shop", "Name a branch.", **on_code),
         files={"triggers.json": json.dumps(TRIGGERS)},
     )
-    report = report_of(repo.cli("init", "CLAUDE.md", "--json", *author.options()))
+    report = report_of(cli_in_process(repo, "init", "CLAUDE.md", "--json", *author.options()))
     assert ([case["path"] for case in report["kept"]], report["triggers"]) == (["tests/CLAUDE.md/shop"], 0)
     commit = repo.git("rev-parse", "HEAD").strip()
     assert f'repository: "{commit}"' in (repo.root / "tests/CLAUDE.md/shop/case.md").read_text()

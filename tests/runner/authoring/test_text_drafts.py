@@ -14,6 +14,7 @@ from skilltrial.engine.author.jobs import AuthorResult
 from skilltrial.sources.formats.case_md import sections
 from skilltrial_core.records.bundle import Ending
 from support.drafts import BODY, CASES, SKILL
+from support.in_process import cli_in_process
 from support.model_server import KEY, ModelServer
 from support.repos import Repo
 from support.sources import load, look
@@ -239,10 +240,10 @@ def test_init_stops_at_the_budget_and_then_goes_on_without_asking_again(repo):
     options = ["--author-agent", "text", "--agent-command", "echo no", "--sandbox", "worktree", "--json"]
     arguments = ["init", "branch-name", "--cases", 1, *options]
     with ModelServer(lambda request: reply_to(request.body["messages"][0]["content"]), key=KEY) as server:
-        stopped = repo.cli(*arguments, "--budget", 0.001, env=keyed(server))
+        stopped = cli_in_process(repo, *arguments, "--budget", 0.001, env=keyed(server))
         assert (stopped.returncode, load(repo, "branch-name")) == (3, []), stopped.stderr
         first_question = server.requests[0].text
-        done = repo.cli(*arguments, env=keyed(server))
+        done = cli_in_process(repo, *arguments, env=keyed(server))
     assert done.returncode == 0, done.stderr
     assert [request.text for request in server.requests].count(first_question) == 1
     report = json.loads(done.stdout)

@@ -1,11 +1,10 @@
-"""Drafted cases are checked, piloted and chosen, with real sandboxes and a scripted agent."""
+"""Drafted cases are checked, piloted and chosen, with a scripted agent."""
 
 from types import SimpleNamespace
 
 import pytest
 
 import skilltrial
-from skilltrial import sandboxes
 from skilltrial.app.request import make_request
 from skilltrial.app.running import open_run_context
 from skilltrial.app.vetting import Vetter
@@ -16,8 +15,10 @@ from skilltrial.sources.repository import Repository
 from skilltrial_core.analysis.case_choice import PilotResult
 from skilltrial_core.records.provenance import CaseSource, KeptAs, Provenance
 from support.drafts import BODY, CASES, SKILL, checked, draft
+from support.in_process import use_folder_sandboxes
 from support.model_server import ModelServer, known_winner, verdict
 from support.repos import Repo
+from support.trials import reuse_worktree_trials
 
 # The agent logs each run. It succeeds only at a task that says "easy", with or without the skill.
 AGENT = 'read task; echo "${SKILL_DIR:-none} $task" >> %s; case $task in *easy*) echo fix/it;; esac'
@@ -69,7 +70,9 @@ def vetted(tmp_path_factory):
     repo, log = Repo(folder / "repo").write(SKILL), folder / "log"
     save(repo, "old", checked("old", "Name a branch for the old case.").files)
     repo.commit()
-    faulty, selection = vetting(repo, [*SOUND, *FAULTY.values()], 4, agent_command=AGENT % log)
+    with pytest.MonkeyPatch.context() as patch:
+        use_folder_sandboxes(patch)
+        faulty, selection = vetting(repo, [*SOUND, *FAULTY.values()], 4, agent_command=AGENT % log)
     return SimpleNamespace(repo=repo, faulty=faulty, selection=selection, log=log.read_text().splitlines())
 
 
@@ -116,8 +119,8 @@ def test_a_kept_case_is_read_back_as_it_was_tried_with_the_provenance_that_was_o
 
 
 def test_run_reuses_no_trial_of_the_pilot_but_a_second_pilot_does(tmp_path, monkeypatch):
-    provider, traits = sandboxes._PROVIDERS["worktree"]
-    monkeypatch.setitem(sandboxes._PROVIDERS, "worktree", (provider, traits._replace(trials_reusable=True)))
+    use_folder_sandboxes(monkeypatch)
+    reuse_worktree_trials(monkeypatch)
     repo, log = Repo(tmp_path / "repo").write(SKILL).commit(), tmp_path / "log"
     for _ in range(2):
         _, selection = vetting(repo, SOUND[1:2], 1, agent_command=AGENT % log)
@@ -149,6 +152,7 @@ def test_the_judge_decides_the_pilot_of_a_case_with_a_rubric(tmp_path, monkeypat
             return verdict(request, winner)
         return verdict(request, "tie", held=[["easy" in request.text]] * 2)
 
+    use_folder_sandboxes(monkeypatch)
     repo = Repo(tmp_path).write(SKILL).commit()
     drafts = [draft("plain", "Name an easy branch."), draft("tricky", "Name a tricky branch.")]
     with ModelServer(judge) as server:
@@ -161,7 +165,8 @@ def test_the_judge_decides_the_pilot_of_a_case_with_a_rubric(tmp_path, monkeypat
     assert not short.kept and not short.dropped
 
 
-def test_the_drafts_of_an_instruction_file_are_vetted_without_the_file(tmp_path):
+def test_the_drafts_of_an_instruction_file_are_vetted_without_the_file(tmp_path, monkeypatch):
+    use_folder_sandboxes(monkeypatch)
     repo = Repo(tmp_path).write({"AGENTS.md": BODY}).commit()
     drafts = [
         checked("sound", "Name a branch for the crash.", head="sections: Format"),

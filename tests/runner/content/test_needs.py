@@ -7,6 +7,7 @@ from skilltrial.case import Case, Grading, Script, Task
 from skilltrial.engine import preflight
 from skilltrial.sources.requirements.scan import find_requirements
 from skilltrial.tree import Tree
+from support.in_process import cli_in_process
 from support.repos import Repo, skill_md
 
 BODY = """Install with `pip install "markitdown[pptx]" Pillow`, or `brew install poppler`.
@@ -85,12 +86,13 @@ def test_a_build_tool_that_is_left_out_is_named_in_a_comment():
 def test_init_writes_the_dockerfile_once_and_only_where_one_is_needed(tmp_path):
     repo = Repo(tmp_path).write({"skills/a/SKILL.md": skill_md("a", "```sh\ngit log | jq .\n```")})
     repo.write({"skills/b/SKILL.md": skill_md("b", "Run `pip install six`.")})
-    assert repo.cli("init", "a").stdout.split() == ["tests/skills/a/starter/case.md"]
-    assert repo.cli("init", "b", "--dockerfile").stdout.split() == ["tests/skills/b/Dockerfile"]
-    repo.write({"tests/skills/b/Dockerfile": "FROM mine\n"}).cli("init", "b")
+    assert cli_in_process(repo, "init", "a").stdout.split() == ["tests/skills/a/starter/case.md"]
+    assert cli_in_process(repo, "init", "b", "--dockerfile").stdout.split() == ["tests/skills/b/Dockerfile"]
+    cli_in_process(repo.write({"tests/skills/b/Dockerfile": "FROM mine\n"}), "init", "b")
     assert (tmp_path / "tests/skills/b/Dockerfile").read_text() == "FROM mine\n"
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
-    checked = repo.write({"tests/skills/a/starter/fixture/d.xlsx": pointer}).cli("check", "--no-containers")
+    repo.write({"tests/skills/a/starter/fixture/d.xlsx": pointer})
+    checked = cli_in_process(repo, "check", "--no-containers")
     assert checked.stdout.count("is still the starter case that `init` wrote") == 2
     assert checked.returncode == 1 and "d.xlsx in the fixture is a Git LFS pointer" in checked.stdout
 

@@ -1,7 +1,9 @@
 """The skills and suites that ship: their verifiers tell good work from none, and from pretence."""
 
 import functools
+import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -19,6 +21,8 @@ ROOT = Path(__file__).parents[3]
 SKILL_CASES = [f"{file.parts[-3]}/{file.parts[-2]}" for file in sorted(ROOT.glob("tests/skills/*/*/case.md"))]
 SUITE_TASKS = [f"{file.parts[-4]}/{file.parts[-2]}" for file in sorted(ROOT.glob("suites/*/tasks/*/case.md"))]
 REVIEWS = [name for name in SKILL_CASES if name.startswith("axi-review/")]
+# The verifiers find this interpreter first, because the machine's `python3` may be a slow wrapper script.
+PATH = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}"
 
 
 @functools.cache
@@ -56,7 +60,7 @@ def verified(name, answer="", planted=None):
         save_new_files(case.task.fixture | case.task.fixture.of(planted or {}), workspace)
         save_new_files(case.grading.verifier.tree, verifier)
         file.write_text(answer, encoding="utf-8")
-        variables = environment(ANSWER=str(file), VERIFIER=str(verifier))
+        variables = environment(ANSWER=str(file), VERIFIER=str(verifier), PATH=PATH)
         command = ["sh", verifier / "verify.sh", workspace]
         done = subprocess.run(command, cwd=workspace, env=variables, capture_output=True, text=True)
     assert "Traceback" not in done.stderr

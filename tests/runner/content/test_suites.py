@@ -12,6 +12,7 @@ from skilltrial.errors import UserError
 from skilltrial.sources import suites
 from skilltrial_core.analysis.evaluation import Evaluation
 from skilltrial_core.records import codec
+from support.in_process import cli_in_process
 from support.repos import Repo
 from support.trials import skill_files
 
@@ -182,14 +183,14 @@ def test_an_eval_with_a_refused_task_runs_the_others_and_is_not_scored(tmp_path)
     gpu = harbor("tasks/gpu") | {"tasks/gpu/task.toml": "[environment]\ngpus = 1\n"}
     here = Repo(tmp_path / "here", init=False).write(TASK | gpu | skill_files("Be brief."))
     args = ("eval", "skills/hello", "--suite", "tasks", "--sandbox", "worktree", "--trials", 1)
-    done = here.cli(*args, "--agent-command", "touch done", "--json")
+    done = cli_in_process(here, *args, "--agent-command", "touch done", "--json")
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("Refused case gpu") == 1
     result = codec.loads(done.stdout, Evaluation)
     assert ([task.name for task in result.tasks], result.partial) == (["fix"], True)
     assert any("Refused case gpu" in note and "asks for a GPU" in note for note in result.notes)
     assert result.why_not_scored == "it ran only some of the suite's tasks"
-    named = here.cli(*args, "--agent-command", "true", "--case", "gpu")
+    named = cli_in_process(here, *args, "--agent-command", "true", "--case", "gpu")
     assert named.returncode == 2 and "asks for a GPU" in named.stderr
 
 

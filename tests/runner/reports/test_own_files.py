@@ -11,6 +11,7 @@ from skilltrial.reports import ownership
 from skilltrial.reports.folder import ReportFolder, load_document
 from skilltrial_core.records.bundle import Bundle
 from skilltrial_core.records.results import UnrunSkill
+from support.in_process import cli_in_process
 from support.model_server import ModelServer
 from support.repos import Repo
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files
@@ -51,7 +52,9 @@ def reports(tmp_path):
 def test_a_file_in_the_way_is_refused_before_any_model_call(tmp_path, command, name):
     repo = hello_repo(tmp_path).write(skill_files("still good") | {f"docs/{name}": MINE})
     with ModelServer() as server:
-        done = repo.cli(*command.split(), "--agent-command", calling(PARROT), *QUICK, env=keyed(server))
+        done = cli_in_process(
+            repo, *command.split(), "--agent-command", calling(PARROT), *QUICK, env=keyed(server)
+        )
     assert (done.returncode, server.requests) == (2, []), done.stderr
     assert f"{name}: skilltrial did not write this file" in done.stderr
     assert contents(tmp_path / "docs") == {tmp_path / "docs" / name: MINE.encode()}
@@ -62,9 +65,9 @@ def test_every_file_that_a_command_writes_is_known_again_and_a_foreign_index_sta
     options = ("--agent-command", PARROT, *QUICK)
     evaluate = ("eval", "hello", "--suite", "suite", "--model", "m", *options)
     for command in (("run", "hello", *options), ("calibrate", "hello", *options), evaluate):
-        done = repo.cli(*command)
+        done = cli_in_process(repo, *command)
         assert done.returncode == 0, done.stderr
-    assert repo.cli("rank", "docs", "--out", "docs").returncode == 0
+    assert cli_in_process(repo, "rank", "docs", "--out", "docs").returncode == 0
     files = list((tmp_path / "docs").glob("[!.]*"))
     assert len(files) == 13
     assert [path.name for path in files if not ownership.is_written_by_skilltrial(path)] == ["index.html"]
@@ -77,7 +80,7 @@ def test_every_file_that_a_command_writes_is_known_again_and_a_foreign_index_sta
         (tmp_path / "docs/ranking.html", ("rank", "docs", "--out", "docs")),
     ):
         path.write_text(MINE)
-        done = repo.cli(*command)
+        done = cli_in_process(repo, *command)
         assert (done.returncode, path.read_text(), path.name in done.stderr) == (2, MINE, True)
 
 
@@ -85,13 +88,15 @@ def test_triggers_refuses_before_any_model_call(tmp_path):
     queries = {"skills/hello/evals/triggers.json": '[{"query": "Greet.", "should_trigger": true}]'}
     repo = hello_repo(tmp_path).write(queries | {"docs/hello.triggers.html": MINE})
     with ModelServer() as server:
-        done = repo.cli("triggers", "hello", "--agent", "builtin", "--out", "docs", env=keyed(server))
+        done = cli_in_process(
+            repo, "triggers", "hello", "--agent", "builtin", "--out", "docs", env=keyed(server)
+        )
     assert (done.returncode, server.requests, "did not write" in done.stderr) == (2, [], True)
 
 
 def test_merge_writes_nothing_if_one_file_is_in_the_way(reports, tmp_path):
     here = Repo(tmp_path, init=False).write({"docs/index.md": MINE})
-    done = here.cli("merge", reports.folder, "--out", "docs")
+    done = cli_in_process(here, "merge", reports.folder, "--out", "docs")
     assert (done.returncode, list(contents(tmp_path / "docs").values())) == (2, [MINE.encode()])
 
 
@@ -100,10 +105,10 @@ def test_render_replaces_only_what_it_could_write_again(reports):
     shutil.copyfile(reports.folder / "hello.bundle.json", reports.folder / "kept.json")
     before = contents(reports.folder)
     for refused in (("--markdown", "README.md"), ("--json", "kept.json")):
-        done = here.cli("render", "hello.bundle.json", "--html", "new.html", *refused)
+        done = cli_in_process(here, "render", "hello.bundle.json", "--html", "new.html", *refused)
         assert (done.returncode, contents(reports.folder)) == (2, before)
     again = ("--json", "hello.results.json", "--html", "hello.html", "--markdown", "hello.md")
-    assert here.cli("render", "hello.bundle.json", *again, "--junit", "empty.xml").returncode == 0
+    assert cli_in_process(here, "render", "hello.bundle.json", *again, "--junit", "empty.xml").returncode == 0
 
 
 def test_the_ci_steps_keep_the_users_files_in_their_folder(tmp_path):
@@ -117,11 +122,11 @@ def test_the_ci_steps_keep_the_users_files_in_their_folder(tmp_path):
         ("history/hello.history.jsonl", ("report",)),
     ):
         folder.write({name: MINE})
-        done = repo.cli("ci", *step, "--dir", folder.root)
+        done = cli_in_process(repo, "ci", *step, "--dir", folder.root)
         assert (done.returncode, (folder.root / name).read_text()) == (2, MINE), done.stderr
         (folder.root / name).unlink()
         if step is plan:
-            assert repo.cli("ci", *plan, "--dir", folder.root).returncode == 0
+            assert cli_in_process(repo, "ci", *plan, "--dir", folder.root).returncode == 0
 
 
 @pytest.mark.parametrize(
