@@ -15,7 +15,7 @@ from skilltrial_core.render.trial_rows import ArmTrial
 from skilltrial_core.rules import TrialStatus
 
 _MAX_CHARS = 30_000  # of each diff, and of each part of a trial
-# The CSS class of each fate. Any other fate is grey.
+# The CSS class of each result of a draft. Any other result is grey.
 _FATE_CLASSES = {
     DraftFate.FINAL: "chosen",
     DraftFate.KEPT: "chosen",
@@ -27,7 +27,7 @@ _FATE_SENTENCES = {
     DraftFate.NOT_WRITTEN: "The author did not write this draft.",
     DraftFate.REJECTED: "This draft was rejected.",
     DraftFate.UNTESTED: "The trials of this draft could not be run.",
-    DraftFate.DROPPED: "This draft was dropped after its first trials, because it was behind or had no lead.",
+    DraftFate.DROPPED: "This draft was dropped early, because it showed no gain or another was far ahead.",
     DraftFate.NO_GAIN: "This draft was not clearly ahead of the version that it edits.",
     DraftFate.RUNNER_UP: "This draft was ahead, but another did better, or did about as well with less text.",
     DraftFate.KEPT: "This draft won its round, and the final draft builds on it.",
@@ -37,7 +37,7 @@ _FATE_SENTENCES = {
 
 @frozen
 class ChartBar:
-    """One draft's pairs. `status` is its fate, or the decision of the final test."""
+    """The bar of one draft's pairs. `status` is its result in its round, or in the final test."""
 
     draft: int
     status: str

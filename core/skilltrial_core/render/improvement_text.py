@@ -1,4 +1,4 @@
-"""Describes the first look and the result of `improve`, in one form for the terminal and the page."""
+"""Describes the first look and the result of `improve`. The terminal and the page share this text."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -87,7 +87,7 @@ _CONCLUSIONS = {
 
 @frozen
 class CaseWords:
-    """The words for what a search measures, which is either cases or trigger queries."""
+    """Chooses between the words "case" and "query" in messages, depending on `--target`."""
 
     target: ImproveTarget
     queries: Sequence[ImproveQuery] = ()
@@ -118,7 +118,7 @@ class CaseWords:
         return name_cases(names)
 
     def label(self, name: str) -> str:
-        """Return what a reader knows a case by, which is its name, or the text of a query."""
+        """Return the text of the query with this name. For a case, return the name itself."""
         return next((query.text for query in self.queries if query.name == name), name)
 
     def list_all(self, names: Iterable[str]) -> str:
@@ -136,7 +136,7 @@ class CaseWords:
 def look_text(look: FirstLook, *, earlier_claims: int, target: ImproveTarget = ImproveTarget.BODY) -> str:
     """Say what fails, which cases are held out, and how large a gain they can show.
 
-    It is for a look that has no conclusion, and is printed before the author starts.
+    It is printed before the author starts, and only if the search will go ahead.
     """
     words, failures = CaseWords(target), look.failures.values()
     failed, trials = sum(count.failed for count in failures), sum(count.trials for count in failures)
@@ -154,7 +154,7 @@ def look_text(look: FirstLook, *, earlier_claims: int, target: ImproveTarget = I
 
 
 def summarize(result: ImproveResult) -> AnswerSummary:
-    """Return the summary of a result of `improve`. It never gives a training score as the gain."""
+    """Return the summary of a result of `improve`. The gain that it gives is that of the final test."""
     words = CaseWords(result.target, result.queries)
     answer, next_step = _CONCLUSIONS[result.conclusion]
     values = _values(result, words)
@@ -259,7 +259,7 @@ def _draft_table(result: ImproveResult) -> AnswerTable:
         ]
         for draft in result.drafts
     ]
-    return AnswerTable("What was tried", ("draft", "fate", "round", "edits", "the author's reason"), rows)
+    return AnswerTable("What was tried", ("draft", "result", "round", "edits", "the author's reason"), rows)
 
 
 def _case_table(result: ImproveResult, words: CaseWords) -> AnswerTable:
@@ -310,7 +310,10 @@ def _notes(result: ImproveResult, words: CaseWords) -> list[str]:
         notes.append("The rounds ended early, to keep enough of the budget for the final test.")
     if result.moved:
         moved = capitalize(words.name(result.moved))
-        notes.append(f"{moved} changed sets since the last search, so that both sets have failures.")
+        notes.append(
+            f"{moved} moved between the training set and the held-out set since the last search, so that "
+            "both have failures."
+        )
     gain = result.test.gain_points if result.test else None
     if result.finding is Finding.BETTER:
         notes.append(

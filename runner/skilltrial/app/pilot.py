@@ -15,8 +15,8 @@ from skilltrial_core.analysis.case_choice import PILOT_PAIRS, PILOT_TRIALS, Pilo
 from skilltrial_core.records.bundle import NONE, Bundle, Invocation
 from skilltrial_core.text import plural
 
-# The label is part of a trial's key in the store, and no other command uses it. A case is kept because these
-# trials failed, so counting them again would make a skill that does nothing look better than `none`.
+# This label is part of the store's key for a pilot trial, so no other command reuses the trial. A case is
+# kept because these trials failed, so reusing them would make even a useless skill look better than `none`.
 REPLICATE = "pilot"
 
 

@@ -54,20 +54,20 @@ class KeptCase:
 
 @frozen
 class ChosenCases:
-    """The valid cases that are kept and dropped, and the sections that no old or new case exercises."""
+    """The result of the pilot: the kept and dropped drafts, and the sections that no case exercises."""
 
     kept: tuple[KeptCase, ...]
     dropped: tuple[FaultyDraft, ...]
     unexercised: tuple[str, ...]
-    stopped: str | None = None  # why the pilot is incomplete; the cases that it needs are in neither list
+    stopped: str | None = None  # Why the pilot stopped early. Only converted cases are then kept.
     pilot_error: str | None = None  # set if every trial of the pilot ended in an error
 
 
 class Vetter:
     """Checks the drafts of one subject, remembers the valid ones, and then chooses among them.
 
-    The context must have the agent of an arm with no agent or model of its own. `shared_files` are files
-    that will be saved beside the case folders, such as a Dockerfile.
+    The context must have been opened with the default agent and model, which run the pilot. `shared_files`
+    are files that will be saved beside the case folders, such as a Dockerfile.
     """
 
     def __init__(
@@ -104,7 +104,8 @@ class Vetter:
                 faulty.append(self._drop(draft, reasons))
             else:
                 readable.append(ValidDraft(draft, case))
-        # Repeats among the new drafts are looked for last, so that a faulty draft displaces no valid one.
+        # The new drafts are compared with each other last. Otherwise a valid draft could be dropped because
+        # it repeats a faulty one.
         for each, reasons in zip(readable, self._try_in_sandboxes(readable), strict=True):
             if reasons := reasons or list(self._repeats(each.case)):
                 faulty.append(self._drop(each.draft, reasons))
@@ -198,7 +199,7 @@ class Vetter:
         return ValidDraft(draft, self._load(draft))
 
     def _keep(self, each: ValidDraft, kept_as: KeptAs | None, result: PilotResult | None) -> KeptCase:
-        """Record a case's provenance. Its author decides only `overdoing` and `sections`."""
+        """Return the case to keep, with its provenance. The author sets only `overdoing` and `sections`."""
         provenance = Provenance(
             source=each.draft.source,
             written_by=each.draft.written_by,
@@ -223,7 +224,7 @@ class Vetter:
 
 
 def _is_overdoing(case: Case) -> bool:
-    """Return whether the case says that it tests for overdoing the skill."""
+    """Return whether the case is marked as testing that the agent does not apply the skill too eagerly."""
     return bool(case.provenance and case.provenance.overdoing)
 
 

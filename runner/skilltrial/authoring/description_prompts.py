@@ -172,7 +172,7 @@ def text_prompt(
 
 
 def text_retry_prompt(reply: str) -> str:
-    """Return the prompt that asks an author without tools for its description again, without a copy."""
+    """Return the prompt that asks an author without tools to reword a description that copies a query."""
     form = _TEXT_FORM.format(request="the new description.")
     return _TEXT_RETRY_PROMPT.format(description=parse_reply(reply).description, form=form)
 

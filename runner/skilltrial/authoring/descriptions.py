@@ -41,10 +41,9 @@ def replace(skill: SubjectFiles, description: str) -> SubjectFiles | None:
     edited = evolve(skill, tree=skill.tree | Tree([evolve(skill.main_entry, data=b"".join(lines))]))
 
     expected = {**skill_text.read(skill).meta, "description": description}
-    is_valid = skill_text.read(edited).meta == expected and not loading_edits.has_irregular_front_matter(
-        edited
-    )
-    return edited if is_valid else None
+    if skill_text.read(edited).meta != expected or loading_edits.has_irregular_front_matter(edited):
+        return None
+    return edited
 
 
 def _find_field(lines: list[bytes], front_matter: range) -> range:

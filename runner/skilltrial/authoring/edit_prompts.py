@@ -57,7 +57,7 @@ def instructions(*, noun: str, name: str, main_file: str, number: int, max_lines
 
 
 def retry_note(copies: Sequence[str]) -> str:
-    """Return what is added to the instructions when a draft goes back. Each copy describes one line."""
+    """Return the note that asks the author to rewrite copied lines. Each of `copies` describes one line."""
     return _RETRY_NOTE.format(copies="\n".join(f"- {copy}" for copy in copies))
 
 

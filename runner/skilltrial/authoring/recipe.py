@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from skilltrial.sources.requirements.packages import MODULES, PROGRAMS, Package
 from skilltrial.sources.requirements.scan import Requirements
 
-_IN_THE_BASE = {"bash", "ca-certificates", "curl", "git", "jq", "procps", "unzip"}
-_IN_THE_BASE |= {"pip", "python3", "python3-pip", "python3-venv"}
+_IN_THE_BASE_IMAGE = {"bash", "ca-certificates", "curl", "git", "jq", "procps", "unzip"}
+_IN_THE_BASE_IMAGE |= {"pip", "python3", "python3-pip", "python3-venv"}
 _HEAD = """\
 # The image for this skill's cases, on every arm. `skilltrial init` wrote it from what the skill's files
 # import, run and say to install. Remove what your cases do not need; `skilltrial check` builds it.
@@ -69,7 +69,7 @@ def _package_names(manager: str, packages: Iterable[Package]) -> list[str]:
     """
     chosen: dict[str, str] = {}
     for name in (package.name for package in packages if package.manager == manager):
-        if name not in _IN_THE_BASE and len(name) > len(chosen.get(_base_name(name), "")):
+        if name not in _IN_THE_BASE_IMAGE and len(name) > len(chosen.get(_base_name(name), "")):
             chosen[_base_name(name)] = name
     return [chosen[name] for name in sorted(chosen)]
 

@@ -100,7 +100,7 @@ class _SessionParser:
         self._working_directory = ""
         self._file_of_call: dict[str, str | None] = {}  # the file that each tool call names, by the call's id
         self._bytes_left = {"text": limits.FIXTURE_BYTES - _MAX_PICTURE_BYTES, "pictures": _MAX_PICTURE_BYTES}
-        self._final_paths: set[str] = set()  # Later rows cannot tell more about these files' first content.
+        self._final_paths: set[str] = set()  # Later rows add nothing to these files' original content.
         self._lines_seen: dict[str, dict[int, str]] = {}  # of files that were read in parts, by line number
         self._names_written: set[str] = set()  # the names of files that a shell command may have written
         self._prompt_parents: list[str | None] = []  # for each prompt, the id of the row before it

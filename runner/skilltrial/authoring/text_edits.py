@@ -157,10 +157,11 @@ def prompt(body: str, failures: Sequence[Failure], tried: Sequence[str], number:
 
 
 def retry_prompt(reply: str, copied_lines: Sequence[str], tasks: Sequence[str]) -> Prompt:
-    """Return the prompt that asks for a reply without these copies. `tasks` has the training prompts.
+    """Return the prompt that asks for the reply again without the copied lines.
 
-    If the reply has examples, only those are written again. The opening repeats the other lines that copy
-    nothing, and starts the first example with the words that all tasks start with.
+    `tasks` has the prompts of the training cases. If the reply has examples, only those are written again.
+    The new reply is then started for the model: it repeats the lines that copy nothing, and begins the first
+    example with the words that all the tasks begin with.
     """
     reason, edit = _split_reply(reply)
     reply = f"{OPENING} {reason}\n{edit}"
@@ -215,7 +216,7 @@ def _split_reply(reply: str) -> tuple[str, str]:
 
 
 def _tidy_examples(edit: str) -> str:
-    """Give each example only its task and its right answer, because an agent imitates all that is in it.
+    """Cut each example down to its task and its right answer, because an agent imitates all of an example.
 
     An example without an answer is left out, unless none has one.
     """

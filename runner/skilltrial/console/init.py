@@ -169,7 +169,7 @@ def show_estimate(estimate: InitEstimate, *, as_json: bool) -> int:
         if estimate.author:
             terminal.show(f"Plan for the author {estimate.author}:")
             terminal.show_table(_estimate_rows(estimate))
-            terminal.show("These counts are a maximum. Work that is already stored is not paid for again.")
+            terminal.show("These counts are upper limits. Work that is already stored is not paid for again.")
         for skill in estimate.skills:
             if skill.evals_to_convert:
                 terminal.show(f"The author would also convert {join_names(skill.evals_to_convert, 5)}.")
@@ -180,10 +180,10 @@ def show_estimate(estimate: InitEstimate, *, as_json: bool) -> int:
 
 
 def say_estimate(estimate: InitEstimate) -> None:
-    """Say on stderr what drafting for a whole repository will take."""
+    """Print to stderr the estimate for drafting the cases of a whole repository."""
     skills = estimate.skills
     authors, pilots = [skill.author for skill in skills], [skill.pilot for skill in skills]
-    terminal.say(f"Without cases: {join_names((skill.skill for skill in skills), 10)}.")
+    terminal.say(f"These skills have no cases: {join_names((skill.skill for skill in skills), 10)}.")
     terminal.say(
         f"Estimate for {plural(len(skills), 'skill')}: up to {plural(_runs(authors), 'run')} of the author "
         f"and {plural(_runs(pilots), 'pilot trial')}. Cost: {_cost([*authors, *pilots])}."

@@ -234,7 +234,7 @@ def test_it_goes_on_after_an_interrupt_without_repeating_finished_work(repo, aut
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         _, errors = process.communicate(timeout=60)
-    assert process.returncode == 130 and "the same command goes on" in errors
+    assert process.returncode == 130 and "run the same command to resume" in errors
     assert (len(load(repo, "branch-name")), load(repo, "later")) == (2, [])
     author.then_runs("body", "true")
     resumed = report_of(cli_in_process(repo, *arguments))

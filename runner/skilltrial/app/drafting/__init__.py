@@ -1,4 +1,5 @@
-"""The work of `init` with an author.
+"""Implement `init` with an author.
 
-`batch` goes through the subjects, and `subject` has one subject's cases drafted, checked and saved.
+`batch` goes through the subjects. `subject` drafts, checks and saves the cases of one subject. `own_code`
+supports cases that run on the user's repository, and `progress` lets a stopped command resume.
 """

@@ -25,16 +25,18 @@ from skilltrial_core.analysis.case_choice import PILOT_TRIALS
 from skilltrial_core.text import join_names
 
 _MAX_SKILLS_WITHOUT_BUDGET = 3  # when the user names none
-_RESUME = "No case was saved yet. The finished work is stored, so the same command goes on from there."
+_RESUME = "No case was saved yet. The finished work is stored, so run the same command to resume."
 
 
 @frozen(kw_only=True)
 class DraftingOptions:
-    """What the user asked of the author."""
+    """The options of `init` that decide what the author drafts."""
 
     cases: int
     whole_repository: bool  # The user named no skill.
-    on_repository: bool | None  # whether to offer cases on the user's own code, or None to decide by subject
+    # Whether the author may write cases that run on the user's repository. With None, it depends on the
+    # subject.
+    on_repository: bool | None
     show_estimate: Callable[[InitEstimate], None]
 
 
@@ -58,7 +60,7 @@ def draft_all(
 
 
 class _Batch:
-    """The subjects of one command."""
+    """Drafts the cases of all the subjects of one `init` command, or estimates what that costs."""
 
     def __init__(
         self,
@@ -79,10 +81,10 @@ class _Batch:
         done = [each for each in chosen if self._progress.is_done(each) and cases.count(request.repo, each)]
         if done and len(done) < len(chosen):
             finished = join_names((each.name for each in done), 5)
-            request.reporter.say(f"Going on with an earlier command, which finished {finished}.")
+            request.reporter.say(f"Resuming an earlier command, which already finished {finished}.")
             chosen = [each for each in chosen if each not in done]
         self._subjects = chosen
-        self._reports: list[SkillReport] = []  # one for each of the subjects that have had their turn
+        self._reports: list[SkillReport] = []  # one for each subject that has been handled so far
 
     def estimate(self) -> InitEstimate:
         """Estimate the work for each subject, as if the store had none of it. Nothing is built or called."""
@@ -163,7 +165,7 @@ class _Batch:
 
 
 def _cost(runs: int, cost: CostRange | None) -> CostEstimate:
-    """Return the estimate of so many runs, whose cost may be unknown."""
+    """Return the estimate for this number of runs. `cost` is None if no price is known."""
     low, high = cost or (None, None)
     return CostEstimate(runs=runs, cost_usd_low=low, cost_usd_high=high)
 

@@ -50,10 +50,10 @@ def files_for_author(repo: Repository, subject: Subject) -> Tree:
 
 
 def with_pinned_commit(draft: CaseDraft, repo: Repository) -> CaseDraft:
-    """Return the draft with the base commit as its `repository`, if it has that key.
+    """Return the draft with its key `repository` set to the base commit, if it has that key.
 
-    A ref that the author chose is replaced too, because the author saw no other commit. A draft that cannot
-    be read or pinned is returned as it is, and fails when it is checked.
+    A ref that the author chose is replaced too, because the author saw no other commit. If the draft cannot
+    be read or there is no base commit, it is returned as it is, and the checks reject it later.
     """
     main = drafts.case_file(draft.files)
     if main is None:

@@ -20,7 +20,11 @@ class InitProgress:
         self._command = digest_of(str(root), sorted(subject.path for subject in subjects))[:32]
 
     def attempt(self, subject: Subject) -> str:
-        """Return the label of the subject's author jobs. It stays the same until the subject is finished."""
+        """Return the `attempt` label of the subject's author jobs.
+
+        It stays the same until the subject is finished. A resumed command therefore reuses the stored jobs,
+        and a later command gets new drafts.
+        """
         return str(len(list(self._folder.glob(f"{_key(subject)}.*"))) + 1)
 
     def is_done(self, subject: Subject) -> bool:

@@ -1,4 +1,4 @@
-"""Have one subject's cases drafted, checked, repaired once, chosen and saved."""
+"""Write one subject's cases: draft them, check them, repair the faulty ones once, choose and save."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -38,7 +38,8 @@ from skilltrial_core.text import name_cases, plural
 
 PILOT_ARM = ArmPlan(NONE, None)
 
-# Each valid draft costs a pilot, so a source gets twice the drafts that it was asked for, or else this many.
+# Each valid draft costs a pilot, so their number is limited. The limit for one source is twice the number
+# that the author was asked for, and at least this many.
 _MIN_PILOTED_PER_SOURCE = 15
 # A case folder with one of these names would be taken for a file that all the cases share.
 _RESERVED_NAMES = frozenset(map(names.fold_case, (DOCKERFILE, SETUP, OWN_FILE, trigger_set.FILE)))
@@ -51,7 +52,7 @@ _TOO_MANY = "It passed every check, but the author wrote many more drafts than i
 
 @frozen
 class ReadyToSave:
-    """The cases and trigger queries that are ready to be saved, and the report of all else."""
+    """The cases and trigger queries that are ready to be saved, and the report without them."""
 
     cases: tuple[KeptCase, ...]
     triggers: tuple[TriggerQuery, ...]
@@ -59,7 +60,7 @@ class ReadyToSave:
 
 
 class SubjectDrafting:
-    """The drafting of one subject's cases. Creating it only reads files. Call `prepare`, `run` and `save`."""
+    """Writes one subject's cases. Creating it only reads files. Call `prepare`, `run` and then `save`."""
 
     def __init__(
         self,
@@ -118,7 +119,7 @@ class SubjectDrafting:
         )
 
     def run(self) -> ReadyToSave:
-        """Have the cases drafted, and check and choose them. Raise `RunStopped` if that stops short."""
+        """Ask the author for cases, and check and choose them. Raise `RunStopped` if the work is stopped."""
         reporter, drafter = self._request.reporter, self.new_drafter()
         vetter = Vetter(
             self._context, self._request.repo, self._subject, self._all_subjects, self._shared_files
@@ -135,7 +136,9 @@ class SubjectDrafting:
         selection = vetter.select(self.assignment.wanted)
         if selection.stopped:
             raise RunStopped(selection.stopped)
-        if selection.pilot_error:  # The agent is at fault, so the drafts are worth trying again.
+        # If every trial had an error, the agent is the likely cause. Stopping lets the next command try the
+        # same drafts again.
+        if selection.pilot_error:
             raise RunStopped(f"no trial of the pilot could be run: {selection.pilot_error}")
         for warning in [*drafter.warnings, *self._warnings(drafter, selection.kept)]:
             reporter.warn(f"{self._subject.name}: {warning}")
@@ -166,7 +169,7 @@ class SubjectDrafting:
         )
 
     def _warnings(self, drafter: Drafter, kept: Sequence[KeptCase]) -> Iterator[str]:
-        """Yield a warning for a missing trigger set, and for each case that would spoil the next `run`."""
+        """Yield warnings for a missing trigger set, cases that lack a judge, and unedited starter cases."""
         if self.assignment.wants_triggers and not drafter.triggers:
             yield "The author wrote no usable trigger set."
         judged = [each.name for each in kept if each.case.needs_judge]
@@ -195,7 +198,10 @@ class SubjectDrafting:
         return case.task.environment
 
     def _repository_files(self, asked: bool | None) -> Tree:
-        """Return the repository's files if the author is to write cases on them. `asked` is the option."""
+        """Return the repository's files if the author is to write cases on them, or else an empty tree.
+
+        `asked` is True for --repository, False for --no-repository, and None if neither was given.
+        """
         is_wanted = own_code.belongs_to_the_project(self._subject) if asked is None else asked
         if not is_wanted or not (asked or self.assignment.agent_has_tools):
             return Tree()
@@ -221,7 +227,7 @@ class SubjectDrafting:
         return faulty + vetter.check(to_vet)
 
     def _drop_surplus(self, vetter: Vetter) -> list[FaultyDraft]:
-        """Take the drafts that are too many to pilot from the vetter, and return them."""
+        """Remove the valid drafts that are over the limit for the pilot, and return them."""
         limit = max(2 * self.assignment.drafts_per_source, _MIN_PILOTED_PER_SOURCE)
         counts: Counter[CaseSource] = Counter()
         surplus = []
@@ -233,7 +239,7 @@ class SubjectDrafting:
         return surplus
 
     def _not_converted(self, kept: Sequence[KeptCase], faulty: Sequence[FaultyDraft]) -> list[DroppedDraft]:
-        """Return an entry for each recognised eval that no case and no dropped draft stands for."""
+        """Return an entry of the report for each recognised eval that the author did not convert."""
         converted = [each.draft for each in faulty if each.draft.source is CaseSource.CONVERTED]
         prompts = [
             *self.assignment.existing_prompts,

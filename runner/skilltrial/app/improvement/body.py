@@ -56,13 +56,14 @@ class BodyTarget:
 
     @property
     def protected(self) -> Mapping[str, str]:
-        """Protect no case. The regression gate covers them all."""
+        """Return no protected cases, because the regression gate already tests every case."""
         return {}
 
     def look_plans(self) -> list[LookPlan]:
-        """Plan `new` alone where no rubric decides, and against `none` where one does.
+        """Plan the first look: `new` and `none` in the cases with a rubric, and only `new` in the others.
 
-        Only the judge reports an unmet rubric item, and it judges pairs. `run` stores the same pairs.
+        Only the judge can report an unmet rubric item, and it needs a pair of trials. `run` uses the same
+        pairs, so its stored trials are reused.
         """
         new, none = self.experiment.arm(NEW), self.experiment.arm(NONE)
         judged = tuple(case.name for case in self.experiment.cases if case.grading.rubric)
@@ -115,7 +116,7 @@ class BodyTarget:
     def text_job(
         self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int
     ) -> TextJob:
-        """Ask for one kind of edit, from one failed trial of each of a few cases."""
+        """Return the job that asks for one edit. Its prompt shows a failed trial from a few of the cases."""
         failures = [
             text_edits.Failure(case.prompt, trial.answer, trial.problem)
             for case in cases
@@ -136,12 +137,12 @@ class BodyTarget:
     def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
-        """Ask for the same edit with other examples."""
+        """Return the job that asks for the same edit again, without the lines that copy a case."""
         prompt = text_edits.retry_prompt(reply, copied_lines, [case.prompt for case in cases])
         return evolve(first, prompt=prompt.text, opening=prompt.opening)
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
-        """Make the reply's edit in the body of the main file, with that file's line ends."""
+        """Apply the edit in a reply to the body of the main file. The file keeps its line endings."""
         front_matter, body = (part.decode() for part in _split_main_file(parent))
         old_body = body.replace("\r\n", "\n")
         reason, new_body = text_edits.apply_reply(old_body, reply)

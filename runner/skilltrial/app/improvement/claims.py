@@ -56,7 +56,7 @@ class ClaimLog:
         return Split(training=stored.training, held_out=stored.held_out)
 
     def save_split(self, split: Split) -> None:
-        """Store a split. A case that it lacks keeps its side, in case it comes back."""
+        """Store a split. A case that is no longer in it keeps its stored side, for when it is added again."""
         with self._locked() as stored:
             training = {*stored.training, *split.training} - {*split.held_out}
             held_out = {*stored.held_out, *split.held_out} - {*split.training}

@@ -42,7 +42,7 @@ from skilltrial_core.records.results import Spend, TokenCounts
 from skilltrial_core.records.verdicts import Finding
 from skilltrial_core.render import formatting, improvement_page, improvement_text
 
-# How each value of --target is planned.
+# The function that creates the `Target` for each value of --target.
 TARGETS: dict[ImproveTarget, Callable[[CommandRequest, Subject, Sequence[Subject]], Target]] = {
     ImproveTarget.BODY: BodyTarget.create,
     ImproveTarget.DESCRIPTION: DescriptionTarget.create,
@@ -193,7 +193,7 @@ def improve(
 def _search(
     request: CommandRequest, source: _EngineSource, target: Target, settings: SearchSettings
 ) -> search.SearchOutcome:
-    """Run the first look, say what it shows, and search if the cases can show a gain."""
+    """Run the first look and describe it to the user. Then search, if the cases can show a gain."""
     look = first_look(source, settings, source.claims.split())
     if look.conclusion is None:
         claims = source.claims.count_claims(look.split.held_out)
@@ -205,7 +205,7 @@ def _search(
 def _make_document(
     request: CommandRequest, source: _EngineSource, target: Target, outcome: search.SearchOutcome
 ) -> ImproveResult:
-    """Return the result of a search with its secrets masked, without the patch and the author."""
+    """Return the result of a search, with its secrets masked. The caller adds the patch and the author."""
     experiment, trials = target.experiment, source.trials
     notices = target.notices(outcome.look.trials)
     if outcome.over_budget and source.shortfall:

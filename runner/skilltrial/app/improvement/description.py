@@ -72,7 +72,7 @@ class DescriptionTarget:
 
     @property
     def protected(self) -> Mapping[str, str]:
-        """Protect the queries that should not load the skill, and the prompts of its cases."""
+        """Return the queries that should not load the skill, and the prompts of its cases."""
         trigger_set = self.experiment.selection.planned_cases
         return {
             name: _describe_loss(query)
@@ -81,7 +81,7 @@ class DescriptionTarget:
         }
 
     def look_plans(self) -> list[LookPlan]:
-        """Plan the trigger set on the arm `new`."""
+        """Plan the first look, which runs the trigger set on the arm `new`."""
         return [LookPlan((self.experiment.arm(NEW),), (), self.experiment.selection.planned_cases)]
 
     def trial_results(self, bundle: Bundle, arm: str) -> Mapping[str, Sequence[TrialResult]]:
@@ -115,7 +115,7 @@ class DescriptionTarget:
         )
 
     def evidence(self, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult]) -> Tree:
-        """Return the usual evidence, with what each query should load and with the other skills."""
+        """Return the files of $EVIDENCE, with the right choice for each query and the other skills."""
         cases = [
             evolve(
                 case, trials=tuple(evolve(trial, problem=_describe_choice(trial)) for trial in case.trials)
@@ -128,7 +128,7 @@ class DescriptionTarget:
     def text_job(
         self, parent: SubjectFiles, cases: Sequence[TrainingCase], earlier: Sequence[DraftResult], number: int
     ) -> TextJob:
-        """Ask for a new description, from a few of the queries for which the agent chose wrongly."""
+        """Return the job that asks for a new description. It shows a few queries that went wrong."""
         prompt = description_prompts.text_prompt(
             description=descriptions.read(parent) or "(none)",
             body=skill_text.read(parent).body,
@@ -148,7 +148,7 @@ class DescriptionTarget:
     def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
-        """Ask for the same description in other words. It is one line, so no line needs to be named."""
+        """Return the job that asks for the same description in other words."""
         return evolve(first, prompt=description_prompts.text_retry_prompt(reply))
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
@@ -210,7 +210,10 @@ def _require_editable(subject: Subject, files: SubjectFiles) -> None:
 
 
 def _describe_others(others: Sequence[Subject], experiment: Experiment) -> dict[str, str]:
-    """Return the other skills' descriptions by name. One that quotes a query may quote a held-out query."""
+    """Return the other skills' descriptions by name.
+
+    A description that quotes any query is withheld, because that query may be held out.
+    """
     trigger_set = [case for case in experiment.cases if case.name in experiment.selection.planned_cases]
     index = CaseIndex(trigger_set)
     texts = {other.install_name: description_of(other) for other in others}

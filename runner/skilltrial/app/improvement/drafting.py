@@ -1,4 +1,4 @@
-"""Have the author write the drafts of a round, check them, and send back those that copy a case."""
+"""Ask the author for the drafts of a round, check them, and send back those that copy a case."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ class _Copy:
 
 @frozen
 class _Attempt:
-    """What came of one job of the author. `files` is None if the job gave no draft that can be tested."""
+    """The result of one job of the author. `files` is None if the job gave no draft that can be tested."""
 
     draft: Draft
     files: SubjectFiles | None = None
@@ -55,7 +55,7 @@ class _Attempt:
 
 
 class DraftWriter:
-    """Writes the drafts of one search. Each draft that passes its checks becomes a version of `trials`."""
+    """Gets the drafts of one search from the author. A valid draft is added to `trials.versions`."""
 
     def __init__(
         self,
@@ -95,7 +95,8 @@ class DraftWriter:
                 self._reporter.say(f"Draft {number} copies from the cases, so it goes back to the author.")
                 second_jobs[number] = self._second_job(jobs[number], attempt, copies)
         for number, attempt in self._run(second_jobs, files, keep_usd).items():
-            if attempt.files:  # Otherwise the first attempt stays, and the result names its copies.
+            # If the second attempt failed, the first is kept, and the result names its copied lines.
+            if attempt.files:
                 reason = attempt.draft.reason or attempts[number].draft.reason
                 attempts[number] = evolve(attempt, draft=evolve(attempt.draft, reason=reason))
         return [self._register(attempt) for attempt in attempts.values()]
@@ -110,7 +111,7 @@ class DraftWriter:
             jobs = {number: self._target.text_job(files, cases, earlier, number) for number in numbers}
             return {n: evolve(job, name=f"draft {n}", attempt=f"draft {n}") for n, job in jobs.items()}
         evidence = self._target.evidence(cases, earlier)
-        # The job has the run's own image. A case's image may hold files of the held-out cases.
+        # The author runs in the default image, because a case's image may hold files of the held-out cases.
         return {
             number: AuthorJob(
                 name=f"draft {number}",
@@ -182,7 +183,7 @@ class DraftWriter:
         return None if result.problem else self._target.edit_from_reply(parent, result.reply)
 
     def _register(self, attempt: _Attempt) -> Draft:
-        """Make the draft a version that trials can run, unless an earlier version is the same."""
+        """Add the draft to the versions that trials can run. Reject it if an earlier version is the same."""
         draft = attempt.draft
         same_version = next(
             (number for number, files in self._trials.versions.items() if files == attempt.files), None

@@ -2,8 +2,8 @@
 
 Everything that reaches the author passes through `EvidenceFilter`, which keeps the held-out cases out in
 three ways. It takes only the training cases. It leaves out each file that a held-out case has too, because a
-shared verifier or fixture may hold the answers of all cases. And it removes each line that quotes a held-out
-case alone, such as a line of a shared file that the agent printed.
+shared verifier or fixture may hold the answers of all cases. And it removes each line that quotes only
+held-out cases, such as a line of a shared file that the agent printed.
 
 A case's Dockerfile, set-up script and repository are never included.
 """
@@ -45,7 +45,7 @@ _README = """\
 
 @frozen
 class JudgeNote:
-    """One vote of the judge, as it concerns one of the two trials."""
+    """What one vote of the judge says about one trial of a pair."""
 
     label: str  # what the judge's reason calls this trial: A or B
     reason: str

@@ -31,10 +31,10 @@ def apply_draft(
         root / checker.repository_path(path): (current.tree.get(path), draft.tree.get(path))
         for path in changed_paths(current.tree, draft.tree)
     }
-    is_in_the_way = any(
+    has_link_or_clash = any(
         path.resolve() != path or (not old and path.exists()) for path, (old, _) in changes.items()
     )
-    if is_in_the_way or _load_again(root, subject) != current:
+    if has_link_or_clash or _load_again(root, subject) != current:
         return False
     with interrupts.deferred():
         for path, (_, entry) in changes.items():

@@ -33,11 +33,11 @@ _MAX_SKILLS_NAMED = 5
 
 @frozen
 class QueryPlan:
-    """The trials of all queries. The experiment's planned cases are the trigger set alone."""
+    """The experiment that runs the queries. Only those of the trigger set are among its planned cases."""
 
     experiment: Experiment
     queries: Mapping[str, ImproveQuery]  # by the name of the query's case
-    warnings: tuple[str, ...]  # what is not measured
+    warnings: tuple[str, ...]  # Each names queries on which no draft is checked.
 
 
 def plan_queries(planner: TriggerPlanner, own: Sequence[PlannedQuery]) -> QueryPlan:
@@ -55,13 +55,13 @@ def plan_queries(planner: TriggerPlanner, own: Sequence[PlannedQuery]) -> QueryP
         warnings.append(
             f"A draft is not checked on {name_cases(refused_cases)}, which this agent cannot run."
         )
-    disputed = [query for query in measured if query.should_load and one_line(query.text) in owners]
-    if disputed:
-        named = capitalize(name_queries([query.text for query in disputed]))
+    ambiguous = [query for query in measured if query.should_load and one_line(query.text) in owners]
+    if ambiguous:
+        named = capitalize(name_queries([query.text for query in ambiguous]))
         warnings.append(f"{named} should load both this skill and another, so no draft is tested there.")
-    measured = [query for query in measured if query not in disputed]
+    measured = [query for query in measured if query not in ambiguous]
 
-    shared = {one_line(query.text) for query in (*disputed, *prompts)}
+    shared = {one_line(query.text) for query in (*ambiguous, *prompts)}
     known = shared | {one_line(query.text) for query in measured}
     chosen = _choose_in_turn(by_skill, known)
     warnings += _describe_unchecked(by_skill, checked=known | set(map(one_line, chosen)), shared=shared)

@@ -14,7 +14,7 @@ from skilltrial_core.records.improvement import DraftResult, ImproveResult, Impr
 
 
 class LookPlan(NamedTuple):
-    """A part of the first look: some cases, and the arms that run in them. One arm is `new`."""
+    """The plan for a part of the first look: some cases, and the arms that run in them."""
 
     arms: tuple[ArmPlan, ...]
     comparisons: tuple[Comparison, ...]
@@ -41,12 +41,13 @@ class Target(Protocol):
     def experiment(self) -> Experiment:
         """Return an experiment with all the cases. Its arm `new` is the current version.
 
-        A draft's arm is a copy of that arm with other files. The planned cases are those that are split.
+        A draft's arm is a copy of that arm with other files. Only its planned cases are split into training
+        cases and held-out cases.
         """
 
     @property
     def protected(self) -> Mapping[str, str]:
-        """Return the cases in which a draft must not do worse, as `SearchSettings` takes them."""
+        """Return the cases in which a draft must not do worse, each with the reason for rejecting a draft."""
 
     def look_plans(self) -> list[LookPlan]:
         """Return the plans that together run the current version in every case."""
@@ -79,13 +80,13 @@ class Target(Protocol):
     def text_retry_job(
         self, first: TextJob, reply: str, copied_lines: Sequence[str], cases: Sequence[TrainingCase]
     ) -> TextJob:
-        """Return the job that asks an author without tools for its reply again, without these lines."""
+        """Return the job that asks an author without tools to rewrite its reply without `copied_lines`."""
 
     def edit_from_reply(self, parent: SubjectFiles, reply: str) -> AuthorEdit:
-        """Return the version that the reply of an author without tools stands for."""
+        """Return the version that results from the edit in the reply of an author without tools."""
 
     def restrict(self, draft: SubjectFiles) -> SubjectFiles:
-        """Return the draft with the parts that this target does not edit as the current version has them.
+        """Return the draft, with every edit undone that this target does not allow.
 
         Raise `DraftRejected` if the draft makes an edit that this target's trials cannot measure.
         """

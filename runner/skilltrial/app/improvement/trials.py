@@ -1,4 +1,4 @@
-"""Run the trials that the search of `improve` asks for, as rounds on the engine."""
+"""Run the trials that the search of `improve` asks for. Each request is one plan for the engine."""
 
 import math
 from collections import defaultdict
@@ -30,7 +30,9 @@ class TrialRounds:
         self.versions: dict[int, SubjectFiles] = {CURRENT: target.experiment.skill_versions[0]}
         self.fresh_run_ids: set[str] = set()  # of the trials that `draw_fresh` has returned
         self._context = context
-        self._announce = cache(context.reporter.say)  # A step takes several rounds, and is announced once.
+        # One step of the search runs several plans. The cache makes sure that its message is printed only
+        # once.
+        self._announce = cache(context.reporter.say)
         self._target = target
         self._words = CaseWords(target.kind)
         self._rounds: RoundRunner[int] = RoundRunner(context, target.experiment, self._arm)
@@ -107,7 +109,7 @@ class TrialRounds:
         return agent_runs * (per_run + per_judgement * judged_share / 2)
 
     def estimate(self, first_trials: int, later_runs: int) -> DryRun:
-        """Estimate the first look, and about `later_runs` trials after it."""
+        """Estimate the cost of the first look, and of about `later_runs` trials after it."""
         names = self._target.experiment.selection.planned_cases
         later = self._rounds.plan_fresh(CURRENT, CURRENT, names, math.ceil(later_runs / (2 * len(names))))
         draft = evolve(later.arms[0], name="draft")

@@ -1,4 +1,8 @@
-"""What an author is asked to draft for one subject, and the interface of the two ways of asking."""
+"""Define what an author is asked to draft for one subject, and the interface for asking it.
+
+Each draft has a source. For `description`, the author sees only the subject's front matter. For `body`, it
+sees the whole subject. A `converted` draft is made from an eval that skilltrial cannot read.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,7 +35,8 @@ class Assignment:
     files: SubjectFiles
     wanted: int  # how many cases are to be kept
     existing_prompts: tuple[str, ...] = ()
-    # The existing prompts that were written without the body, and so can give none of it away.
+    # The existing prompts that were written without seeing the body. Only these are shown to the author of
+    # the source `description`, because the others could reveal the body.
     prompts_from_description: tuple[str, ...] = ()
     other_skills: tuple[Subject, ...] = ()  # the skills that near misses come from
     evals: UnreadEvals = UnreadEvals()
@@ -48,7 +53,7 @@ class Assignment:
 
     @property
     def overdoing_drafts(self) -> int:
-        """Return how many of the drafts from the body should be cases in which overdoing it would hurt."""
+        """Return how many drafts from the body should test that the subject is not applied too eagerly."""
         return math.ceil(self.drafts_per_source / 4) if self.drafts_per_source > 1 else 0
 
     @property
@@ -63,12 +68,12 @@ class Assignment:
 
     @property
     def unconverted(self) -> list[FoundEval]:
-        """Return the unread evals that could be recognised and that have no case yet."""
+        """Return the evals in unsupported formats whose prompt was recognised and that have no case yet."""
         return self.evals.without_case(self.existing_prompts)
 
     @property
     def wants_conversion(self) -> bool:
-        """Return whether there are unread evals that may have no case yet."""
+        """Return whether there are evals in unsupported formats that may have no case yet."""
         return bool(self.unconverted if self.evals.found else self.evals.paths)
 
 
@@ -112,7 +117,7 @@ class Drafter(ABC):
 
     @abstractmethod
     def repair(self, faulty: Sequence[FaultyDraft]) -> Drafts:
-        """Return these drafts to their authors with the reasons. One that is not changed stays faulty."""
+        """Send these drafts back to the author with the reasons. One that is not changed stays faulty."""
 
     def _run(self, jobs: Sequence[Job]) -> list[AuthorResult]:
         """Run jobs and return their results. Raise `RunStopped` if one of them was stopped."""

@@ -1,4 +1,4 @@
-"""Build a case folder from a model's text. The text is only ever data, and never part of a script."""
+"""Build a case folder from a model's text. The text is saved as data, and is never put into a script."""
 
 import re
 from collections.abc import Sequence
@@ -41,8 +41,8 @@ cat "$(dirname "$0")/expected.txt"
 def exact_answer(replies: Sequence[str]) -> str | None:
     """Return the short answer that all the replies give, or None if a script could not check it fairly.
 
-    The replies must be one line each, and agree apart from quotes and a label such as "Branch:". Ordinary
-    words do not count, since a wrong answer may contain them and a right one may use others.
+    The replies must be one line each, and agree apart from quotes and a label such as "Branch:". An answer of
+    ordinary words is not accepted, because a wrong answer may contain them and a right one may use others.
     """
     answers = set(map(_short_answer, replies))
     answer = answers.pop() if len(answers) == 1 else None
@@ -90,7 +90,7 @@ def usable_rubric(items: Sequence[str]) -> list[str]:
 
 
 def case_name(prompt: str, topic: str) -> str:
-    """Return a folder name of three words from the prompt. Words of the subject's `topic` are passed over."""
+    """Return a folder name of three words from the prompt. Words that are also in `topic` are skipped."""
     common = _UNINFORMATIVE_WORDS.union(_parts(topic))
     words = [word for word in _parts(prompt) if len(word) > 2 and word not in common]
     return names.safe_filename("-".join(list(dict.fromkeys(words))[:3]), "case")

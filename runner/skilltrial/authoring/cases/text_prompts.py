@@ -1,6 +1,7 @@
 """The questions for an author without tools, and how its replies are read.
 
-Each question asks for one small thing, so that a model of three billion parameters can answer it.
+Each question asks for one small thing, so that a model of three billion parameters can answer it. The
+questions call the subject's body "the guide", and what its description says "the job".
 """
 
 import re
@@ -19,8 +20,8 @@ _EXPECTATION_BYTES = 4 * limits.KB
 _MAX_LISTED_FILES = 40
 _SHORT_GUIDE_CHARACTERS = 2000
 
-# A small model repeats itself and the guide's examples, unless each question gives it another setting.
-_SETTINGS = (
+# A small model repeats itself and the guide's examples, unless each question names another scenario.
+_SCENARIOS = (
     *("an online shop", "a hospital's systems", "a video game", "a bank's systems", "a travel site"),
     *("a school's systems", "a weather service", "a music app", "a delivery service", "a research project"),
     *("a factory's systems", "a news site", "a charity's projects", "a chat app", "a library's catalogue"),
@@ -32,7 +33,8 @@ Write one message that a user sends to this assistant. The user works on {settin
 The message says what the user wants done, and gives all the input that the job needs. Make up new \
 names and numbers. It does not contain the result, and does not say how to do the job."""
 _CONCRETE = "The message is about one concrete task."
-# A small model that has read the guide puts the result into a whole message, so it is asked for the parts.
+# If a small model has read the guide and writes a whole prompt, it gives the result away. So the input and
+# the sentence that states the task are asked for separately.
 _INPUT = """\
 Make up one new input for this job, about {setting}. Write it in the same form as the guide's inputs, with \
 new names and numbers. Write only the input, and not the result."""
@@ -87,13 +89,16 @@ _RUBRIC_OPENING = "1. The reply"
 
 def request_job(assignment: Assignment, number: int) -> TextJob:
     """Return the job that asks for a prompt from the description alone. `number` counts cases from 0."""
-    question = _REQUEST.format(setting=_setting(assignment, number), focus=_CONCRETE)
+    question = _REQUEST.format(setting=_scenario(assignment, number), focus=_CONCRETE)
     return _request_job(assignment, CaseSource.DESCRIPTION, number, question)
 
 
 def input_job(assignment: Assignment, number: int, section: str | None, reason: str = "") -> TextJob:
-    """Return the job that asks for the input of a case from the body. `reason` is the last one's fault."""
-    question = _INPUT.format(setting=_setting(assignment, number))
+    """Return the job that asks for the input of a case from the body.
+
+    `reason` says why an earlier input was rejected, if one was.
+    """
+    question = _INPUT.format(setting=_scenario(assignment, number))
     question += f" {_SECTION.format(section=section)}" if section else ""
     question += f" An earlier input was rejected: {reason}" if reason else ""
     job = _request_job(assignment, CaseSource.BODY, number, question)
@@ -101,7 +106,10 @@ def input_job(assignment: Assignment, number: int, section: str | None, reason: 
 
 
 def task_job(assignment: Assignment, number: int) -> TextJob:
-    """Return the job that asks for the sentence before an input. It shows neither the body nor the input."""
+    """Return the job that asks for the sentence that states the task, which goes before the input.
+
+    The model sees neither the body nor the input, so the sentence cannot give the result away.
+    """
     return TextJob(
         name=f"the task of prompt {number + 1} of {assignment.subject.name}",
         prompt=_introduction(assignment, CaseSource.DESCRIPTION) + _TASK,
@@ -114,13 +122,16 @@ def task_job(assignment: Assignment, number: int) -> TextJob:
 
 
 def sections_to_ask_for(assignment: Assignment) -> list[str]:
-    """Return the sections that inputs are asked for. For a short guide, that only confuses the model."""
+    """Return the sections that the inputs should test. For a short body, there are none.
+
+    Naming a section of a short body only confuses the model.
+    """
     return assignment.sections if len(assignment.subject.document.body) > _SHORT_GUIDE_CHARACTERS else []
 
 
 def overdoing_job(assignment: Assignment, number: int) -> TextJob:
     """Return the job that asks for a prompt on which following the subject would be wrong."""
-    question = _REQUEST.format(setting=_setting(assignment, number), focus=_OVERDOING)
+    question = _REQUEST.format(setting=_scenario(assignment, number), focus=_OVERDOING)
     return _request_job(assignment, CaseSource.BODY, number, question)
 
 
@@ -128,12 +139,12 @@ def rewrite_job(
     assignment: Assignment, source: CaseSource, number: int, request: str, reason: str
 ) -> TextJob:
     """Return the job that asks for a new prompt in place of a faulty one."""
-    question = _REWRITE.format(request=request, reason=reason, setting=_setting(assignment, number))
+    question = _REWRITE.format(request=request, reason=reason, setting=_scenario(assignment, number))
     return _request_job(assignment, source, number, question)
 
 
 def answer_job(assignment: Assignment, name: str, request: str, sample: int) -> TextJob:
-    """Return the job that asks for the reply which the whole subject requires."""
+    """Return the job that asks for the right answer to a prompt. The model sees the whole body."""
     return TextJob(
         name=f"answer {sample} for {name}",
         prompt=_introduction(assignment, CaseSource.BODY) + _ANSWER.format(request=request),
@@ -146,7 +157,10 @@ def answer_job(assignment: Assignment, name: str, request: str, sample: int) -> 
 def rubric_job(
     assignment: Assignment, source: CaseSource, name: str, request: str, *, overdoing: bool
 ) -> TextJob:
-    """Return the job that asks for a prompt's rubric. Only the user's wishes count in an overdoing case."""
+    """Return the job that asks for a prompt's rubric.
+
+    With `overdoing`, the model does not see the body, because the user's wishes override it in such a case.
+    """
     shown = CaseSource.DESCRIPTION if overdoing else source
     basis = (
         " by these rules. State each rule in full" if shown is CaseSource.BODY else " to satisfy this user"
@@ -163,7 +177,7 @@ def rubric_job(
 
 
 def conversion_job(assignment: Assignment, name: str, prompt: str, expectations: str) -> TextJob:
-    """Return the job that asks for an unread eval's expectations as a rubric."""
+    """Return the job that asks to rewrite the expectations of an eval in another format as a rubric."""
     shortened = [limits.truncate(each, _EXPECTATION_BYTES) for each in (prompt, expectations)]
     return TextJob(
         name=f"the rubric of {name}",
@@ -261,13 +275,16 @@ def _request_job(assignment: Assignment, source: CaseSource, number: int, questi
     )
 
 
-def _setting(assignment: Assignment, number: int) -> str:
-    """Return the setting of a case. A subject that has cases already starts at a later one."""
-    return _SETTINGS[(len(assignment.existing_prompts) + number) % len(_SETTINGS)]
+def _scenario(assignment: Assignment, number: int) -> str:
+    """Return the scenario of a case. Existing cases move the start, so that new ones get other scenarios."""
+    return _SCENARIOS[(len(assignment.existing_prompts) + number) % len(_SCENARIOS)]
 
 
 def _introduction(assignment: Assignment, source: CaseSource) -> str:
-    """Return what a source may know of the subject. Questions start with it, so a server can cache it."""
+    """Return the start of a question, which describes as much of the subject as this source may see.
+
+    It comes first so that the server can cache it.
+    """
     job = trigger_set.description_of(assignment.subject)
     if not job and (paths := sorted(assignment.repository.by_path, key=lambda path: path.count("/"))):
         listed = ", ".join(paths[:_MAX_LISTED_FILES])

@@ -73,9 +73,8 @@ def select_new(queries: Sequence[TriggerQuery], known: Iterable[str]) -> list[Tr
     selected = []
     for each in queries:
         key = _normalize(each.query)
-        is_usable = len(each.query) <= _MAX_QUERY_CHARACTERS and not re.match(
-            r"[/$][\w:-]+(\s|$)", each.query
-        )
+        is_slash_command = re.match(r"[/$][\w:-]+(\s|$)", each.query)
+        is_usable = len(each.query) <= _MAX_QUERY_CHARACTERS and not is_slash_command
         if is_usable and key not in seen and (key, not each.should_trigger) not in labelled:
             seen.add(key)
             selected.append(each)

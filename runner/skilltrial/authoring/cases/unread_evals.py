@@ -52,7 +52,7 @@ class FoundEval:
 
 @frozen
 class UnreadEvals:
-    """The files of a subject's unread and refused evals, by their paths in the repository."""
+    """The files of a subject's evals that are in an unknown format or were refused, by repository path."""
 
     paths: tuple[str, ...] = ()  # The files and folders that hold the evals.
     files: Tree = Tree()  # Their content, and the files around them that may be their inputs.
@@ -72,19 +72,21 @@ class UnreadEvals:
 
     def without_case(self, prompts: Sequence[str]) -> list[FoundEval]:
         """Return the recognised evals whose prompt is not among these prompts of cases."""
-        known = set(map(_words, prompts))
-        return [each for each in self.found if _words(each.prompt) not in known]
+        known = set(map(_single_spaced, prompts))
+        return [each for each in self.found if _single_spaced(each.prompt) not in known]
 
     def has_prompt(self, prompt: str) -> bool:
         """Return whether the evals have this prompt, whole and word for word. Spacing does not count."""
-        wanted = _words(prompt)
-        if wanted in self._values or any(self._fills(template, wanted) for template in self._values):
+        wanted = _single_spaced(prompt)
+        if wanted in self._values or any(
+            self._matches_template(template, wanted) for template in self._values
+        ):
             return True
         passage = r"[\s>]+".join(map(re.escape, prompt.split()))
         pattern = re.compile(f"{_LINE_PREFIX}{passage}{_LINE_SUFFIX}", re.MULTILINE)
         return any(map(pattern.search, self._prose))
 
-    def _fills(self, template: str, wanted: str) -> bool:
+    def _matches_template(self, template: str, wanted: str) -> bool:
         """Return whether a text is the template with a value of the evals in place of each placeholder."""
         parts = _ANY_PLACEHOLDER.split(template)
         is_template = 0 < len(parts) - 1 <= _MAX_PLACEHOLDERS
@@ -93,16 +95,16 @@ class UnreadEvals:
 
     @cached_property
     def _values(self) -> set[str]:
-        """The text values of the data files, and the whole text of each other file."""
+        """Return the text values of the data files, and the whole text of each other file."""
         values: set[str] = set()
         for entry in self.files.entries:
             data = _parse(entry)
-            values.update(map(_words, [_body(entry)] if data is None else _strings(data)))
+            values.update(map(_single_spaced, [_body(entry)] if data is None else _strings(data)))
         return values
 
     @cached_property
     def _prose(self) -> list[str]:
-        """The texts of the files in which a prompt may be one passage among others."""
+        """Return the texts of the files in which a prompt may be one passage among others."""
         return [
             _body(entry)
             for entry in self.files.entries
@@ -166,7 +168,7 @@ def _name(entry: Entry) -> str:
     return posixpath.basename(entry.path).lower()
 
 
-def _words(source: str) -> str:
+def _single_spaced(source: str) -> str:
     """Return a text with single spaces between its words."""
     return " ".join(source.split())
 

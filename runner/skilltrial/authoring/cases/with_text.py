@@ -18,7 +18,8 @@ from skilltrial.sources.parsing import names
 from skilltrial.text import one_line
 from skilltrial_core.records.provenance import CaseSource
 
-_ANSWER_SAMPLES = 2  # An exact answer is required only if the model gives it this many times out of as many.
+# The model is asked this many times. A case gets an exact answer only if all the replies agree.
+_ANSWER_SAMPLES = 2
 _MAX_JOBS_PER_DRAFT = 3 + _ANSWER_SAMPLES  # the input, the task, the answers and the rubric
 _MAX_QUERIES_PER_LIST = 6
 
@@ -66,7 +67,7 @@ class TextDrafter(Drafter):
         self._cases: dict[str, _TextCase] = {}  # by name
 
     def job_counts(self) -> tuple[int, int]:
-        """Return the number of calls if every draft is quick and valid, and if every one is repaired."""
+        """Return the fewest and the most model calls. The most are needed if every draft is repaired."""
         drafts = len(SOURCES) * self.assignment.drafts_per_source
         lists = len(text_prompts.trigger_jobs(self.assignment))
         others = lists + len(self.assignment.unconverted)
@@ -88,7 +89,7 @@ class TextDrafter(Drafter):
         """Ask for a new prompt for each faulty draft. A converted one stays faulty."""
         converted = [each for each in faulty if each.draft.source is CaseSource.CONVERTED]
         returned = [(self._cases[each.draft.name], each.reason) for each in faulty if each not in converted]
-        # The new prompt need not be one on which overdoing would hurt.
+        # The new prompt is an ordinary one, so `overdoing` is not carried over.
         cases = [_TextCase(case.source, case.number, case.section) for case, _ in returned]
         jobs = [
             text_prompts.input_job(self.assignment, new.number, new.section, reason)
@@ -123,7 +124,7 @@ class TextDrafter(Drafter):
         """Return the cases to write. Those from the body are spread evenly over its sections."""
         assignment = self.assignment
         headings = text_prompts.sections_to_ask_for(assignment)
-        # Cases from the description and cases against overdoing always have a rubric.
+        # Cases from the description and `overdoing` cases always have a rubric, so they need a judge.
         from_description = assignment.drafts_per_source if assignment.has_judge else 0
         from_body = len(SOURCES) * assignment.drafts_per_source - from_description
         ordinary = from_body - (assignment.overdoing_drafts if assignment.has_judge else 0)
@@ -152,12 +153,12 @@ class TextDrafter(Drafter):
         return f"{task}\n\n{given}" if task and given else ""
 
     def _write(self, cases: Sequence[_TextCase], prompt_jobs: Sequence[TextJob]) -> None:
-        """Fill in each case's prompt from its job, and then what decides the case."""
+        """Fill in each case's prompt from its job, and then its exact answer or its rubric."""
         topic = f"{self.assignment.subject.name} {trigger_set.description_of(self.assignment.subject)}"
         for case, result in zip(cases, self._run(prompt_jobs), strict=True):
             case.prompt = self._prompt_from(case, result)
             case.fault = None if case.prompt else _NO_PROMPT
-            # The task before a separate input is almost the same in every case.
+            # Such a case is named after its input, because the sentence before it hardly varies.
             own_words = case.prompt.partition("\n\n")[2] if case.has_separate_input else case.prompt
             self._name(case, text_cases.case_name(own_words, topic))
         # An author that has not seen the body could only guess at an exact answer.
@@ -176,7 +177,7 @@ class TextDrafter(Drafter):
         self._add_rubrics(undecided, jobs)
 
     def _add_answers(self, cases: Sequence[_TextCase]) -> None:
-        """Give an exact answer to each case for which the model, with the whole subject, keeps giving one."""
+        """Ask for the answer to each case several times, and record it if all the replies agree."""
         for case in (case for case in cases if not case.overdoing):
             samples = range(1, _ANSWER_SAMPLES + 1)
             results = self._run(
@@ -235,15 +236,15 @@ class TextDrafter(Drafter):
                 overdoing=case.overdoing,
             )
             draft = CaseDraft(case.name, files, case.source, self.author.name)
-            if fault := case.fault or _misreading(case, files.by_path[OWN_FILE].data.decode()):
+            if fault := case.fault or _parsing_fault(case, files.by_path[OWN_FILE].data.decode()):
                 faulty.append(FaultyDraft(draft, fault))
             else:
                 to_check.append(draft)
         return Drafts(tuple(to_check), tuple(faulty))
 
 
-def _misreading(case: _TextCase, source: str) -> str | None:
-    """Return a reason if a `case.md` is not read as just the case's prompt and rubric."""
+def _parsing_fault(case: _TextCase, source: str) -> str | None:
+    """Return a reason if `source` would not be parsed as just the case's prompt and rubric, or else None."""
     try:
         parsed = sections.parse(source, OWN_FILE)
     except UserError:

@@ -14,7 +14,8 @@ from skilltrial.sources.subjects import Subject
 from skilltrial.text import is_text
 from skilltrial.tree import Tree
 
-# A case copies the skill if they share this many words in a row. A file may share more, such as boilerplate.
+# A case copies the skill if they share this many words in a row. The limit for a file is higher, because it
+# may have the same boilerplate as an example in the skill.
 _COPIED_WORDS_IN_PROMPT = 8
 _COPIED_WORDS_IN_FILE = 20
 _MIN_COPIED_WORDS = 6  # A skill that is shorter than this could be repeated by chance.
@@ -27,7 +28,7 @@ _SKILL_LOCATION = re.compile(r"\bSKILL_DIR\b|(?:~|HOME\}?\"?)/\.(?:claude|agents
 
 
 def faults(case: Case, files: Tree, subject: Subject, installed: SubjectFiles) -> Iterator[str]:
-    """Yield a reason for each leak in a case. `files` is the case's own folder."""
+    """Yield a reason for each way in which a case is unfair. `files` is the case's own folder."""
     own = with_own_fixture(case)
     for problem in (*leaks.answer_leaks(own), *leaks.skill_leaks(own, subject, lambda: installed.tree)):
         yield problem.message
@@ -107,7 +108,10 @@ def _word_runs(sequence: Sequence[str], length: int) -> Iterator[tuple[str, ...]
 
 @lru_cache(maxsize=2)  # Every file of every draft is compared with the same text.
 def _runs_to_find(original: str, length: int, allowed: str) -> tuple[int, set[tuple[str, ...]]]:
-    """Return the length of run to look for, which is less for a short text, and the original's runs."""
+    """Return how many words in a row count as a copy, and each sequence of that length in the original.
+
+    The length is lower for a short original. Sequences that are also in `allowed` are left out.
+    """
     original_words = words(original)
     length = max(min(length, len(original_words)), _MIN_COPIED_WORDS)
     return length, set(_word_runs(original_words, length)) - set(_word_runs(words(allowed), length))

@@ -38,7 +38,7 @@ def faults(context: RunContext, subject: Subject, case: Case, *, may_quote_answe
 def _faults_in_sandbox(
     trials: verifiers.TrialsWithoutAgent, case: Case, may_quote_answer: bool
 ) -> Iterator[str]:
-    """Yield the faults that the first failing step finds."""
+    """Test the case's set-up and checks step by step, and yield the faults of the first step that fails."""
     if case.grading.verifier:
         if problems := list(verifiers.check_untouched_workspace(trials, case)):
             yield from (problem.message for problem in problems)

@@ -1,4 +1,4 @@
-"""Reject a drafted case that asks for more than a closed sandbox. These checks run nothing."""
+"""Reject a drafted case that could reach anything outside its sandbox. These checks run nothing."""
 
 import re
 from collections.abc import Iterator
@@ -57,8 +57,8 @@ def own_dockerfile(case: Case, files: Tree) -> str | None:
 def _dockerfile_faults(source: str) -> Iterator[str]:
     """Yield a reason for each part of a Dockerfile that could read another image, a host or a secret."""
     lines = [" ".join(line.split()) for line in source.split("\n")]
-    # Docker drops comments and empty lines before it joins continued lines. Builders differ in whether they
-    # know here-documents, so each line is also read as an instruction of its own.
+    # Docker drops comments and empty lines before it joins continued lines. Not every builder supports
+    # here-documents, so each line is also read as an instruction of its own.
     instructions = "\n".join(line for line in lines if line and not line.startswith("#"))
     lines += [" ".join(line.split()) for line in instructions.replace("\\\n", " ").split("\n")]
     for what, pattern in _UNSAFE_IN_DOCKERFILE.items():

@@ -36,7 +36,7 @@ def author_environment(job: AuthorJob) -> Environment:
 
 @frozen
 class JobExecutor:
-    """Runs an author's jobs, one for each call. It is thread-safe."""
+    """Runs single jobs of an author. It is thread-safe."""
 
     context: RunContext
     agent: ConfiguredAgent
@@ -46,7 +46,10 @@ class JobExecutor:
         return self.context.settings.author_timeout or job.timeout
 
     def run_in_sandbox(self, job: AuthorJob, image: Image, until: Callable[[], bool]) -> FinishedJob:
-        """Run the author in a new sandbox, and screen what it left. It is stopped once `until` is True."""
+        """Run the author in a new sandbox, and check the files that it wrote.
+
+        The author is stopped as soon as `until` returns True.
+        """
         context = self.context
         task = Task(
             (job.instructions,),
@@ -107,7 +110,10 @@ def _continue_opening(client: ModelClient, job: TextJob) -> ModelReply:
 
 
 def _ask_hosted_model(client: ModelClient, job: TextJob) -> ModelReply:
-    """Ask a hosted model for its whole reply. Newer ones refuse a prefill, so the prompt has the opening."""
+    """Ask a hosted model for its whole reply.
+
+    Newer models refuse a prefilled reply, so the prompt asks the model to start with the job's opening.
+    """
     prompt = (
         f"{job.prompt}\n\nStart your reply with exactly this text:\n{job.opening}"
         if job.opening

@@ -101,7 +101,7 @@ class AuthorResult:
 
 @frozen(kw_only=True)
 class AuthorEstimate:
-    """How many jobs must run, and what they are likely to cost. The costs are null if no price is known."""
+    """How many jobs must run, and what they are likely to cost. The costs are None if no price is known."""
 
     jobs_to_run: int
     jobs_reused: int

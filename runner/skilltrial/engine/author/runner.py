@@ -86,7 +86,7 @@ class Author:
         return AuthorEstimate(jobs_to_run=to_run, jobs_reused=reused, cost_usd_low=low, cost_usd_high=high)
 
     def cost_range(self, count: int = 1) -> CostRange | None:
-        """Return the lowest and highest likely cost of so many jobs, or None if no price is known."""
+        """Return the lowest and highest likely cost of `count` jobs, or None if no price is known."""
         cost = costs.job_cost(self._choice.access, AuthorJob if self.uses_tools else TextJob)
         if cost is None:
             return None if count else (0, 0)
@@ -119,7 +119,7 @@ class Author:
     def _jobs_at_once(self, count: int, keep_usd: float) -> int:
         """Return how many jobs may run at once.
 
-        If the budget may not cover them all, they run one by one. Otherwise it could stop every one halfway.
+        If the budget may not cover them all, they run one by one, so that at most one is stopped halfway.
         """
         cost = self.cost_range(count)
         may_run_out = cost is not None and cost[1] > self._context.gateway.remaining_budget() - keep_usd
@@ -163,7 +163,8 @@ class Author:
     def _load(self, key: str, job: Job) -> AuthorResult | None:
         """Return the stored result that may be used instead of running the job, or None."""
         settings = self._context.settings
-        # Without a container, a command may be a script on this machine, and no key covers that file.
+        # Without a container, the command may run a script on this machine. An edit to that script would not
+        # change the key.
         command_may_differ = self._choice.command and not sandboxes.traits(settings.sandbox).trials_reusable
         if settings.fresh or command_may_differ:
             return None
@@ -173,7 +174,7 @@ class Author:
 
 @frozen
 class _AuthorResources:
-    """The `PoolResources` of an author. They start its model, and not those of the agents under test."""
+    """The `PoolResources` of an author. It starts only the author's model, and no model under test."""
 
     context: RunContext
     agent: ConfiguredAgent

@@ -25,7 +25,7 @@ _MAX_SHOWN_PATH = 200  # characters
 
 # Tools leave these behind when the author tries its work. They are dropped without a report.
 _TOOL_OUTPUT = frozenset({"__pycache__", ".DS_Store", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
-_GIT_NAMES = (".git", "git~1")  # Windows takes the second for the first.
+_GIT_NAMES = (".git", "git~1")  # On Windows, `git~1` is a short name for `.git`.
 
 _GIT_FOLDER = "git cannot store a .git folder; create the repository in setup.sh"
 _ODD_NAME = "its name is too long or has a character that is not portable"
@@ -102,7 +102,10 @@ def _is_ignored(path: str) -> bool:
 
 
 def _git_folder(path: str) -> str | None:
-    """Return the start of the path up to a name that some file system takes for `.git`, or None."""
+    """Return the path of the `.git` folder that contains this path, or None if there is none.
+
+    A name counts as `.git` if any common file system treats it so.
+    """
     names = path.split("/")
     for index, name in enumerate(names):
         if name.lower().rstrip(". ") in _GIT_NAMES:

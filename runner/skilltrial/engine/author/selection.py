@@ -49,7 +49,7 @@ def choose_author(settings: Settings, environ: Mapping[str, str]) -> AuthorChoic
     try:
         return _choose(settings, environ)
     except UserError as error:
-        # The shared selection names the options of the agent under test in its messages.
+        # The error comes from code that also selects the agent under test, so it names that agent's options.
         message = re.sub(r"--(agent-command|agent|model)\b", _author_option, str(error))
         message = message.replace("--author-model local", f"--author-model {author_models.LOCAL}")
         raise UserError(f"The author cannot be used: {message}") from None
@@ -80,7 +80,7 @@ def _choose(settings: Settings, environ: Mapping[str, str]) -> AuthorChoice:
 
 
 def _select_agent_under_test(settings: Settings, environ: Mapping[str, str]) -> ModelSelection | None:
-    """Return the selection in which --agent is the author too, or None if it cannot be."""
+    """Select the agent of --agent as the author. Return None if it is not set or cannot be used."""
     if settings.agent is None:
         return None
     try:

@@ -26,7 +26,7 @@ class StoredAuthorJob:
 
 @frozen
 class FinishedJob:
-    """The record of a job's run, the author's full reply, and its screened changes, with secrets masked."""
+    """A finished job: its run, the author's full reply and its file changes. Its secrets are masked."""
 
     run: Run
     reply: str = ""

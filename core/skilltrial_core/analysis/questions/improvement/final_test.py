@@ -22,7 +22,7 @@ from skilltrial_core.stats import intervals
 
 @define
 class _RecordingSource:
-    """Supplies the fresh pairs of a sequential test, and keeps them."""
+    """Runs fresh pairs for a sequential test, and records them so that the result can describe them."""
 
     source: ImproveSource
     pairs: dict[str, list[PairResult]] = field(factory=dict)
@@ -59,7 +59,7 @@ def run_final_test(
 
 
 def _gain(pairs: Sequence[PairResult]) -> Interval | None:
-    """Return the share of pairs won minus the share lost, in points, with an interval for these cases."""
+    """Return the percentage of pairs won minus the percentage lost, with its confidence interval."""
     outcomes = [pair.outcome for pair in pairs if pair.outcome is not Outcome.ERROR]
     return intervals.success_delta([[(each is Outcome.WIN, each is Outcome.LOSS) for each in outcomes]])
 

@@ -15,7 +15,7 @@ from skilltrial_core.analysis.questions.improvement.source import (
 from skilltrial_core.analysis.questions.improvement.split import Split, split_cases
 from skilltrial_core.records.improvement import FailureCount, ImproveConclusion
 
-MIN_CASES = 4  # two for each half
+MIN_CASES = 4  # two training cases and two held-out cases
 _FIRST_TRIALS = 3  # per case; the rest of the planned trials run only if these show too few failures
 _POWER = 0.8  # a gain is detectable if the final test confirms it with this probability
 _MIN_POWER = 0.5  # a search starts only if the final test would confirm a complete fix with this probability
@@ -84,7 +84,7 @@ def detectable_gain(cases: int, failure_rate: float) -> int | None:
 def _power(cases: int, failure_rate: float, gain: float) -> float:
     """Return a lower bound on the probability that the final test confirms a gain in the success rate.
 
-    It assumes that all cases fail equally often, which gives the most noise.
+    It assumes that all cases fail equally often, because a gain is hardest to detect then.
     """
     remaining = max(failure_rate - gain, 0)
     return rounds.power_overall(cases, failure_rate * (1 - remaining), (1 - failure_rate) * remaining)

@@ -1,7 +1,9 @@
 """Applies the regression gate of `skilltrial run` to the final draft, on all cases.
 
-The gate's planned pairs only raise suspicions, so they can be pairs that the search already has. Each
-suspicion is then tested on fresh pairs, with the same tests and the same false-alarm rate as in `run`.
+The gate has two stages. It first looks at `--trials` pairs of each case, which are called the planned pairs.
+These only choose the cases in which a regression is suspected, so pairs that the search already has can be
+reused. Each suspected regression is then tested on fresh pairs, with the same tests and the same false-alarm
+rate as in `run`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -55,12 +57,17 @@ def _planned_pairs(
     held_out: PairsByCase,
     settings: SearchSettings,
 ) -> dict[str, list[PairResult]]:
-    """Return the planned pairs of every case. A case gets no more once they cannot change a suspicion."""
+    """Return the planned pairs of every case.
+
+    A case gets fewer than `--trials` pairs if the rest could not change whether a regression is suspected.
+    """
     trials = settings.trials
     known = {**held_out, **source.compare([draft], CURRENT, training, first_trials(settings))[draft]}
     pairs = {name: list(known[name]) for name in sorted(known)}
     for number in range(1, trials + 1):
-        wanted = [name for name in pairs if len(pairs[name]) < number and _is_open(pairs[name], trials)]
+        wanted = [
+            name for name in pairs if len(pairs[name]) < number and _needs_more_pairs(pairs[name], trials)
+        ]
         if cases := [name for name in wanted if name in held_out]:
             for name, drawn in source.draw_fresh(draft, cases, 1).items():
                 pairs[name] += drawn
@@ -70,10 +77,11 @@ def _planned_pairs(
     return pairs
 
 
-def _is_open(pairs: Sequence[PairResult], trials: int) -> bool:
-    """Return whether the rest of a case's planned pairs could decide whether it is suspected.
+def _needs_more_pairs(pairs: Sequence[PairResult], trials: int) -> bool:
+    """Return whether the rest of a case's planned pairs could change whether a regression is suspected.
 
-    One broken hard assertion is enough for a suspicion, so a case that has one needs all its pairs.
+    One failure of a hard assertion is enough to suspect one, so a case with a hard assertion needs all its
+    pairs.
     """
     if not pairs or any(pair.assertion for pair in pairs):
         return True
@@ -82,7 +90,7 @@ def _is_open(pairs: Sequence[PairResult], trials: int) -> bool:
 
 
 def _samples(planned: Sequence[PairResult], fresh: Sequence[PairResult]) -> CaseSamples:
-    """Return one case's pairs as each route of the gate counts them."""
+    """Return one case's outcomes for each kind of regression: lost pairs, and a broken hard assertion."""
     samples = {
         RegressionRoute.LOST_PAIRS: _sample(
             [pair.graded for pair in planned], [pair.graded for pair in fresh]
@@ -97,7 +105,10 @@ def _samples(planned: Sequence[PairResult], fresh: Sequence[PairResult]) -> Case
 
 
 def _sample(planned: Sequence[Outcome], fresh: Sequence[Outcome]) -> RouteSample:
-    """Return one route's sample. A planned pair with an error may hide a loss, so it counts as one."""
+    """Return the sample for one kind of regression.
+
+    A planned pair with an error counts as a loss, because it may have been one.
+    """
     return RouteSample(Tally.of(Outcome.LOSS if each is Outcome.ERROR else each for each in planned), fresh)
 
 
@@ -115,7 +126,7 @@ def _pairs_wanted(budget: FalseAlarmBudget, samples: Mapping[str, CaseSamples]) 
 
 
 def _verdict(budget: FalseAlarmBudget, samples: Mapping[str, CaseSamples]) -> GateResult:
-    """Return the gate's verdict if no more pairs come. It passes only if every test has cleared the draft."""
+    """Return the gate's verdict from the pairs so far. It passes only if every test found no regression."""
     decisions = [
         (name, test.result.decision)
         for name, case in samples.items()

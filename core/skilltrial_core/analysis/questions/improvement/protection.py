@@ -1,5 +1,7 @@
 """Checks that a draft does no worse in the protected cases, whatever it gains in the others.
 
+The protected cases are the protected queries of `--target description`. `--target body` has none.
+
 A pair can only be lost if the draft's trial fails. So the draft first runs alone, and the current version
 runs only in the cases in which the draft failed.
 """
@@ -15,13 +17,14 @@ from skilltrial_core.analysis.questions.improvement.source import (
     tally_of,
 )
 
-_REJECTED_SHARE = 0.6  # a round rejects a draft whose losses minus wins are this share of a case's pairs
+# A round rejects a draft if its losses minus its wins in a case are at least this share of the pairs.
+_REJECTED_SHARE = 0.6
 
 
 def find_losses(source: ImproveSource, draft: int, look: FirstLook, settings: SearchSettings) -> list[str]:
     """Return the protected cases in which a round's winner clearly loses to the current version.
 
-    Held-out cases are not used, because the result chooses among the drafts.
+    Held-out cases are not used, because they must have no effect on which draft is chosen.
     """
     cases = [name for name in settings.protected if name not in look.split.held_out]
     failed = _cases_not_passed(source, draft, cases, trials=1)
@@ -31,7 +34,10 @@ def find_losses(source: ImproveSource, draft: int, look: FirstLook, settings: Se
 
 
 def cases_for_gate(source: ImproveSource, draft: int, look: FirstLook, settings: SearchSettings) -> list[str]:
-    """Return the protected cases outside the split that the regression gate must test for the final draft."""
+    """Return the protected cases that the regression gate must test besides the training and held-out cases.
+
+    They are those in which the final draft does not pass every trial.
+    """
     cases = [name for name in settings.protected if name not in look.trials]
     return _cases_not_passed(source, draft, cases, settings.trials)
 

@@ -1,4 +1,4 @@
-"""Converts the bundles of loading trials into the inputs of the search, for `--target description`."""
+"""Converts bundles into the inputs of the search for `--target description`, whose cases are queries."""
 
 from collections.abc import Mapping
 
@@ -38,7 +38,8 @@ def pair_results(
 def make_pair(draft: TrialResult, baseline: TrialResult, query: ImproveQuery) -> PairResult:
     """Return the pair of two trials. A version wins if the agent made the right choice only with it.
 
-    The gate treats another skill's query like a hard assertion, so one lost pair is enough for a fresh test.
+    If the query belongs to another skill, the outcome is also recorded as that of a hard assertion. One lost
+    pair is then enough for the gate to run fresh trials.
     """
     if draft.failed is None or baseline.failed is None:
         outcome = Outcome.ERROR

@@ -57,7 +57,7 @@ def pair_results(bundle: Bundle, comparison: Comparison) -> dict[str, list[PairR
 
 
 def error_pairs(cases: Sequence[str], pairs: int) -> dict[str, list[PairResult]]:
-    """Return pairs that could not be run, which is what a source gives once the run has stopped."""
+    """Return this many errors for each case. They stand for pairs that were not run because of a stop."""
     return {name: [PairResult(Outcome.ERROR, TrialResult(None), TrialResult(None))] * pairs for name in cases}
 
 
@@ -144,7 +144,10 @@ def _case_change(outcome: SearchOutcome, name: str) -> CaseChange:
 
 
 def _examples(outcome: SearchOutcome, prompts: Mapping[str, str]) -> tuple[TrialExample, ...]:
-    """Return a pair for each case of the final test. With no gain, add a failed trial of each other case."""
+    """Return the example trials for the page: one pair for each case of the final test.
+
+    If no gain was confirmed, each other case that failed adds one failed trial.
+    """
     examples = [_typical_pair(name, prompts[name], pairs) for name, pairs in outcome.test_pairs.items()]
     if outcome.conclusion is not ImproveConclusion.IMPROVED:
         for name, trials in sorted(outcome.look.trials.items()):

@@ -40,7 +40,7 @@ _FINDINGS = {
 
 @frozen(kw_only=True)
 class SearchOutcome:
-    """All that a search found."""
+    """The result of a search: its drafts, its tests and its conclusion."""
 
     look: FirstLook
     conclusion: ImproveConclusion
@@ -79,7 +79,10 @@ def search(source: ImproveSource, look: FirstLook, settings: SearchSettings) -> 
 
 
 def reserved_runs(training_cases: int, held_out_cases: int, settings: SearchSettings) -> int:
-    """Return the agent runs that the rounds leave for the longest final test and the gate's planned pairs."""
+    """Return how many agent runs to keep budget for while the rounds of drafts run.
+
+    They cover the longest possible final test, and the planned pairs of the regression gate.
+    """
     held_out_pairs = max(rounds.max_pairs_overall(held_out_cases), settings.trials * held_out_cases)
     training_pairs = training_cases * (settings.trials - first_trials(settings))
     return 2 * (held_out_pairs + training_pairs) + protection.typical_runs(settings, rounds=1)

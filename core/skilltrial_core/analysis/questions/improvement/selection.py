@@ -1,8 +1,10 @@
-"""Has drafts written in rounds, and chooses the final draft on the training cases.
+"""Asks the author for drafts in rounds, and chooses the final draft on the training cases.
 
-Each round edits the best version so far, which is called the parent. Its drafts get trials in the cases that
-the parent fails, one trial at a time, and weak drafts are dropped after each. The best draft then runs in the
-other training cases too. No result here is a claim: a draft that is chosen by luck fails the final test.
+Each round edits the best version so far, which is called the parent. A draft's lead is its wins minus its
+losses against the parent. The drafts run in the cases that the parent fails, one trial at a time, and weak
+drafts are dropped after each trial. The best draft then runs in the other training cases too.
+
+These results only choose a draft. Whether it is really better is decided by the final test.
 """
 
 import math
@@ -27,11 +29,12 @@ from skilltrial_core.records.improvement import DraftFate, DraftResult
 from skilltrial_core.records.verdicts import Outcome
 from skilltrial_core.text import name_cases
 
-_SPOILED_WEIGHT = 0.5  # a lead in a case that the draft copies counts this much
+_SPOILED_WEIGHT = 0.5  # the weight of a lead in a case that the draft copies
 _ENOUGH_FIXED = 0.7  # the rounds end once this share of the failures on the training cases is gone
-# A lead from chance grows with the square root of the number of pairs, so these two multiply that root.
+# The lead that chance alone gives grows with the square root of the number of pairs. The next two limits are
+# therefore multiples of that square root.
 _MIN_LEAD_FACTOR = 0.5  # the lead over the parent that a winner needs
-_BEHIND_FACTOR = 0.9  # how far behind the best draft another one is dropped
+_BEHIND_FACTOR = 0.9  # a draft that is this far behind the best one is dropped
 _EQUAL_WITHIN = 1  # two drafts are equal if their leads differ by no more than this many pairs
 _MIN_PARENT_FAILURES = (
     3  # a draft without a lead is dropped once the parent has failed in this many of its pairs
@@ -40,7 +43,7 @@ _MIN_PARENT_FAILURES = (
 
 @define
 class CompetingDraft:
-    """A draft, with its pairs against its parent so far and its fate."""
+    """A draft in a round, with its pairs against its parent so far and what has become of it."""
 
     draft: Draft
     round: int
@@ -105,8 +108,9 @@ def choose_draft(
     """Run the rounds of drafts. They leave enough of the budget for `reserve` more agent runs."""
     candidates: list[CompetingDraft] = []
     best: CompetingDraft | None = None
-    # A winner that leads only in cases that it copies never becomes a parent, because it would hide the
-    # failures from the author. It is the final draft only if no other draft has a larger lead.
+    # A winner that leads only in cases that it copies is not edited further. Those cases would pass, so the
+    # author would no longer see their failures. It is the final draft only if no other draft has a larger
+    # lead.
     copying_winner: CompetingDraft | None = None
     current = _Round(
         source, look, settings, CURRENT, {name: look.trials[name] for name in look.split.training}
@@ -144,7 +148,7 @@ def typical_round_runs(training_cases: int, settings: SearchSettings) -> int:
 
 
 def newly_broken(pairs: PairsByCase, look: FirstLook) -> list[str]:
-    """Return the cases in which a draft broke the hard assertion, and its baseline was never seen to."""
+    """Return the cases in which a draft broke the hard assertion and no trial of its baseline did."""
     return [
         name
         for name, in_case in pairs.items()
@@ -161,7 +165,7 @@ def _best_first(candidates: Sequence[CompetingDraft]) -> list[CompetingDraft]:
 
 
 def _as_candidate(draft: Draft, round_number: int, parent: int) -> CompetingDraft:
-    """Return a new draft as a candidate. One that failed before any trial already has its fate."""
+    """Return a new draft as a candidate. One that was not written or was rejected is marked as such."""
     if draft.error:
         return CompetingDraft(draft, round_number, parent, DraftFate.NOT_WRITTEN, draft.error)
     if draft.rejected:
@@ -181,7 +185,7 @@ class _Round:
 
     @property
     def trials(self) -> int:
-        """Return the trials per case of a draft that is not dropped. It is the number of the first look."""
+        """Return how many trials a draft gets in each case unless it is dropped, as in the first look."""
         return max(map(len, self.parent_trials.values()))
 
     @property
@@ -191,7 +195,7 @@ class _Round:
         return count.failed / max(count.trials, 1)
 
     def affordable_drafts(self, wanted: int, reserve: int) -> int:
-        """Return the most drafts, up to `wanted`, whose trials fit in the budget beside the reserve."""
+        """Return how many of the `wanted` drafts the budget covers, if `reserve` agent runs must follow."""
         runs_per_draft = self.trials * len(self.parent_trials)
         for count in range(wanted, 0, -1):
             if self.source.can_afford(count * runs_per_draft + reserve, count):
@@ -204,7 +208,7 @@ class _Round:
         return evolve(self, parent=winner.draft.number, parent_trials=trials)
 
     def run(self, new_candidates: Sequence[CompetingDraft]) -> CompetingDraft | None:
-        """Give each draft its fate, and return the winner if one is clearly ahead of the parent."""
+        """Run the round and record each draft's result. Return the winner, if one is clearly ahead."""
         failing = [name for name, trials in self.parent_trials.items() if count_failures(trials).failed]
         active = [candidate for candidate in new_candidates if candidate.fate is DraftFate.UNTESTED]
         for trials in range(1, self.trials + 1):

@@ -20,8 +20,8 @@ CURRENT = 0
 class SearchSettings:
     """The size of a search, and its protected cases.
 
-    A draft must not do worse in a protected case, whatever it gains elsewhere. Such a case need not be among
-    those of `look`. `protected` maps its name to the sentence that rejects a draft which loses in it.
+    A draft must not do worse in a protected case, whatever it gains elsewhere. The first look need not run
+    such a case. `protected` maps its name to the reason that is given when a draft is rejected for it.
     """
 
     rounds: int = 3  # the search ends sooner if few failures remain
@@ -70,7 +70,8 @@ class Draft:
     reason: str = ""  # the author's reason for the edit
     diff: str = ""  # from its parent
     size: int = 0  # of the whole version, in bytes; of equal drafts, the smaller is chosen
-    copies: tuple[CopiedLine, ...] = ()  # all that it adds to the current version, also through its parent
+    # The lines that copy from a case, including those that an earlier draft added to its parent.
+    copies: tuple[CopiedLine, ...] = ()
     rejected: str | None = None  # a sentence that says which check the draft failed
     error: str | None = None  # a sentence that says why the author's job failed
 
@@ -83,7 +84,8 @@ class Draft:
 class ImproveSource(Protocol):
     """Runs trials and the author. The runner starts real agents, and the simulations draw random numbers.
 
-    A method that runs trials returns the full number for every case. One that cannot be run is an error.
+    A method that runs trials returns the full number for every case. A trial that cannot be run is
+    returned as an error.
     """
 
     @property
@@ -99,9 +101,10 @@ class ImproveSource(Protocol):
     def write_drafts(
         self, parent: int, numbers: Sequence[int], earlier: Sequence[DraftResult]
     ) -> Sequence[Draft]:
-        """Have the author edit `parent` once for each number, and check the drafts.
+        """Ask the author for one edit of `parent` for each number, and check the drafts.
 
-        `earlier` has the drafts of the earlier rounds. No held-out case has affected their fates or tallies.
+        `earlier` has the drafts of the earlier rounds. No held-out case has affected their results, so the
+        author may see them.
         """
 
     def compare(

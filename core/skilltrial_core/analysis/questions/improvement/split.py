@@ -23,7 +23,7 @@ def split_cases(failures: Mapping[str, FailureCount], earlier: Split | None = No
     """Split the cases so that the halves have about as many cases, and about as many that fail.
 
     A case keeps its side from the `earlier` split, unless one half would have no failing case. The other
-    cases are dealt out in the order of a hash of their names, so the order of the input does not matter.
+    cases are assigned in the order of a hash of their names, so the order of the input does not matter.
     """
     earlier = earlier or Split()
     group = {name: _failure_group(count) for name, count in failures.items()}
@@ -34,9 +34,10 @@ def split_cases(failures: Mapping[str, FailureCount], earlier: Split | None = No
     for name in ordered:
         if name not in held_out and name not in training:
             # It goes to the half with fewer cases that fail at least as often, or else to the held-out half.
-            loads = [sum(group[other] <= group[name] for other in half) for half in (held_out, training)]
-            (held_out if loads[0] <= loads[1] else training).append(name)
+            counts = [sum(group[other] <= group[name] for other in half) for half in (held_out, training)]
+            (held_out if counts[0] <= counts[1] else training).append(name)
 
+    # If one half has no failing case, it gets every second failing case of the other half.
     for half, other_half in ((held_out, training), (training, held_out)):
         failing = [name for name in other_half if group[name] != _NEVER]
         if len(failing) > 1 and all(group[name] == _NEVER for name in half):

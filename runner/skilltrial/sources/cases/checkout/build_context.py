@@ -16,8 +16,8 @@ _ARGUMENT = re.compile(r'"([^"]*)"|([^\s,\[\]"]+(?:\[[^\s\]]*\][^\s,\[\]"]*)*)')
 def with_copied_files(context: Tree, checkout: CommitCheckout) -> Tree:
     """Return the build context with the checkout's files that its COPY and ADD lines name.
 
-    The case's own files keep their place. No other file is added, so the image is built again only when one
-    of these files changes.
+    The case's own file wins if both have the same path. No other file is added, so the image is built again
+    only when one of these files changes.
     """
     patterns = _sources(context)
     if not patterns:

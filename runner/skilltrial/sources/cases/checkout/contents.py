@@ -1,4 +1,4 @@
-"""Search the content of a commit's files, and keep the result on disk so that the next run need not."""
+"""Search a commit's files for copies of the subject, and cache the result on disk."""
 
 import contextlib
 import json
@@ -84,7 +84,11 @@ class _CopyDetector:
         self._quotations = [(max(words, key=len), b" ".join(words)) for words in word_lists]
 
     def is_copy(self, data: bytes) -> bool:
-        """Return whether a file quotes the text, has it in an archive, or is a bundle of this repository."""
+        """Return whether a file contains the subject.
+
+        It does if it quotes the subject's body, is an archive with the subject in it, or is a git bundle of
+        this repository.
+        """
         members = archives.markdown_files(data)
         return (
             self._quotes(data)
@@ -101,7 +105,7 @@ class _CopyDetector:
 
 
 def _written_forms(text: str) -> tuple[str, ...]:
-    """Return a text as it is, and as it stands in a JSON string."""
+    """Return a text as it is, and in the two ways in which JSON can escape it."""
     return text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]
 
 

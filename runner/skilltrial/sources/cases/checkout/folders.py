@@ -1,6 +1,6 @@
 """Write the chosen files of a commit to a folder, as a git repository with one commit and no other objects.
 
-The folder is made once, inside the user's `.git`, and git moves the files' content.
+The folder is made once, inside the user's `.git`. Git copies the files, so they are not read into memory.
 """
 
 import contextlib
@@ -95,7 +95,7 @@ class CommitCheckout:
         return self._read_within_limit(sorted(paths, key=lambda path: path.count("/")))
 
     def named_in(self, text: str, folder: str = ".") -> Tree:
-        """Return the files whose paths, from the root or from `folder`, are words of the text."""
+        """Return the files whose paths the text mentions, relative to the root or to `folder`."""
         words = {word.rstrip(".").lstrip("/") for word in _PATH_LIKE_WORD.findall(text)}
         paths = {posixpath.normpath(f"{start}/{word}") for word in words for start in (".", folder)}
         return self._read_within_limit(sorted(paths & self._path_set))
@@ -135,19 +135,19 @@ class CommitCheckout:
 
     def folder(self) -> Path:
         """Return the folder that holds the checkout, and make it if it is missing. It must not be changed."""
-        holder = self._cache / self.digest
+        cache_entry = self._cache / self.digest
         with self._lock:
             try:
-                if not holder.is_dir():
-                    self._make(holder)
-                os.utime(holder)
+                if not cache_entry.is_dir():
+                    self._make(cache_entry)
+                os.utime(cache_entry)
             except OSError as error:
                 raise UserError(
                     f"The repository could not be checked out in {self._cache}: {error}."
                 ) from None
-        return holder / "workspace"
+        return cache_entry / "workspace"
 
-    def _make(self, holder: Path) -> None:
+    def _make(self, cache_entry: Path) -> None:
         """Make the checkout under another name and then rename it, so that no run sees a part of it."""
         self._cache.mkdir(parents=True, exist_ok=True)
         _remove_unused(self._cache)
@@ -156,9 +156,9 @@ class CommitCheckout:
             folder.mkdir(parents=True)
             self._write_repository(folder)
             try:
-                folder.parent.rename(holder)
+                folder.parent.rename(cache_entry)
             except OSError:
-                if not holder.is_dir():  # Otherwise another run has made it in the meantime.
+                if not cache_entry.is_dir():  # Otherwise another run has made it in the meantime.
                     raise
 
     def _write_repository(self, folder: Path) -> None:
@@ -188,7 +188,7 @@ class CommitCheckout:
         alternates.unlink()
 
         git("checkout-index", "--all")
-        # Git trusts the index only for files that are older than it.
+        # Git reads a file again unless it is older than the index, so the files get an earlier time.
         _set_times(folder, CHECKOUT_TIME - 1)
         git("update-index", "--refresh")
         _set_times(git_folder, CHECKOUT_TIME)

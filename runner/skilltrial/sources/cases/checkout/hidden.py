@@ -37,18 +37,17 @@ _STORED_RUN = re.compile(r"(?:(.*)/)?runs/[0-9a-f]{32}/run\.json")
 
 @frozen
 class SubjectIdentifiers:
-    """How to recognise the versions of what is under test in a commit."""
+    """The paths, names and texts by which any version of the subject is recognised in a commit."""
 
     paths: frozenset[str]  # Its own files and folders, and the folders of its cases.
-    skill_names: frozenset[
-        str
-    ]  # A skill or a package with one of these names is a copy. They are case-folded.
+    # A skill or a packaged skill with one of these names is a copy. The names are case-folded.
+    skill_names: frozenset[str]
     bodies: tuple[str, ...]  # A file that quotes one of these texts is a copy.
 
 
 @cached_per_repository
 def describe_subject(repo: Repository, subject: Subject, commit: str, base: str | None) -> SubjectIdentifiers:
-    """Describe a subject as the working tree, the checkout's commit and the base have it."""
+    """Return the identifiers of a subject's versions in the working tree, at `commit` and at `base`."""
     versions: list[tuple[Subject, RepoLayout[Any]]] = [(subject, repo.layout)]
     for each in dict.fromkeys(filter(None, (commit, base))):
         if earlier := subject.at_commit(repo, each):
@@ -59,7 +58,7 @@ def describe_subject(repo: Repository, subject: Subject, commit: str, base: str 
 
 
 def describe_files(skill: SubjectFiles) -> SubjectIdentifiers:
-    """Describe a skill of which only the files are known, because it may come from another repository."""
+    """Return the identifiers of a skill from its files alone, because it may be from another repository."""
     source = text.decode(skill.main_entry.data, skill.main_file, lenient=True) if skill.main_entry else ""
     paths = [entry.path for entry in skill.workspace_files.entries]
     return _describe(paths, [skill.name], [frontmatter.parse(source).body])
@@ -75,8 +74,8 @@ def _describe(paths: Iterable[str], skill_names: Iterable[str], bodies: Iterable
 def _own_paths(subject: Subject, layout: RepoLayout[Any]) -> Iterator[str]:
     """Yield the paths that hold one version of a subject, and the folder of its cases.
 
-    Of the files that a skill links to, only instructions are its own. Without the project's code or
-    README, the arm `none` would fail for a reason that has nothing to do with the subject.
+    If a skill links to files of the project, only the Markdown instructions among them count as part of it.
+    The project's code and README stay, because the arm `none` would otherwise fail for lack of them.
     """
     yield subject.source_file
     if subject.path != ".":
@@ -98,7 +97,10 @@ def _own_paths(subject: Subject, layout: RepoLayout[Any]) -> Iterator[str]:
 def find(
     repo: Repository, layout: RepoLayout[CommitView], under_test: SubjectIdentifiers, quoting: Collection[str]
 ) -> set[str]:
-    """Return the topmost files and folders to leave out of a commit. `quoting` are the known copies."""
+    """Return the files and folders to leave out of a commit. The paths inside a folder are not listed.
+
+    `quoting` has the files that the search of their content found.
+    """
     view = layout.view
     hidden = {*under_test.paths, *quoting, *_copies(layout, under_test), *skilltrial_files(repo, layout)}
     hidden.discard(".")
@@ -107,7 +109,8 @@ def find(
         return not hidden.isdisjoint((path, *ancestors(path)))
 
     links = {path: resolve(view, path) for path, entry in view.entries.items() if entry.mode == LINK_MODE}
-    # Cases may share a verifier through links. A link in a fixture leads to something that the agent may see.
+    # Cases may share a verifier through links, so the targets of those links are hidden too. The target of a
+    # link in a fixture stays, because the agent may see it.
     hidden |= {
         target
         for path, target in links.items()
@@ -166,7 +169,8 @@ def _cases(layout: RepoLayout[CommitView]) -> Iterator[str]:
             yield folder
         children = {relative(path, folder).partition("/")[0] for path in view.under(folder)}
         yield from (join(folder, name) for name in children if _BESIDE_CASES.fullmatch(name))
-        if folder != TESTS:  # There, such a folder is more likely to hold helpers of the project's tests.
+        # Directly in `tests/`, a folder such as `_data` more likely belongs to the project's own tests.
+        if folder != TESTS:
             yield from (join(folder, name) for name in children if _DATA_FOLDER.fullmatch(name))
     for path in view.under("suites"):
         if path.lower().endswith(("/suite.toml", "verifiers.json")):

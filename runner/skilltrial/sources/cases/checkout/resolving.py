@@ -39,7 +39,7 @@ def add_to_case(repo: Repository, subject: Subject, case: Case) -> Case:
 
 
 def add_to_suite_case(repo: Repository, skill: SubjectFiles, case: Case) -> Case:
-    """Do the work of `add_to_case` for a skill that may come from outside the repository."""
+    """Return the case with its checkout, for a skill that may come from outside the repository."""
     return _add_checkout(repo, case, lambda commit: hidden.describe_files(skill))
 
 
