@@ -33,10 +33,15 @@ def test_files_of_format_1_still_open_and_give_the_same_verdicts():
 
 
 def test_the_published_schemas_are_current():
+    parts = set()  # The schemas share many definitions, and each is checked only once.
     for name, text in schemas.published().items():
         message = "run: python -m skilltrial_core.schemas docs/schemas"
         assert (PUBLISHED / name).read_text(encoding="utf-8") == text, message
-        jsonschema.Draft202012Validator.check_schema(json.loads(text))
+        schema = json.loads(text)
+        definitions = schema.pop("$defs", {})
+        parts.update(map(json.dumps, (schema, *definitions.values())))
+    for part in parts:
+        jsonschema.Draft202012Validator.check_schema(json.loads(part))
 
 
 def test_real_documents_meet_their_schemas_and_survive_a_round_trip():

@@ -1,7 +1,5 @@
 import json
 import re
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 from attrs import evolve
@@ -12,7 +10,8 @@ from skilltrial_core.analysis.analyse import analyse
 from skilltrial_core.records import codec
 from skilltrial_core.records.bundle import Change, ChangeKind, CheckResult, Grade, RunSetup, Step, StepKind
 from support.bundles import bundle, judged_case, trial, verified_case
-from support.pages import Page, report
+from support.pages import Page, report, with_work
+from support.repos import Repo
 
 
 def cost_rows(one):
@@ -75,9 +74,8 @@ def test_earlier_grades_stay_on_the_page():
 
 def test_huge_evidence_is_cut_and_the_cut_is_marked():
     steps = (Step(StepKind.LOG, "x" * 8000),) * 16
-    trials = tuple(trial(arm, n, "P", transcript=steps) for arm in ("new", "none") for n in range(1, 201))
-    one = bundle(verified_case(trials=trials))
-    html = render.report(one, analyse(one))
+    case = verified_case(new="P" * 200, none="P" * 200)
+    html = render.report(bundle(with_work(case, transcript=steps)), analyse(bundle(case)))
     assert len(html) < 10_000_000
     assert "left out of this page" in html
 
@@ -158,8 +156,7 @@ def test_the_leaderboard_puts_what_needs_attention_first():
 
 def test_the_command_renders_both_pages_and_refuses_bad_input_in_one_line(tmp_path):
     def run(line):
-        command = [sys.executable, "-m", "skilltrial", "render", *line.split()]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return Repo(tmp_path, init=False).cli("render", *line.split())
 
     stored = codec.dumps(bundle(judged_case(efficacy="LLLLL")))
     (tmp_path / "b.json").write_text(stored)

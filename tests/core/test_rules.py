@@ -150,12 +150,14 @@ def test_a_case_is_settled_exactly_when_no_future_changes_a_verdict_or_a_chip():
         trials, left = rng.choice([3, 4, 5, 10]), rng.choice([1, 1, 2])
         efficacy, regression = ("".join(rng.choices(p, k=trials - left)) for p in ("WWWTTLE", "WTTTLLE"))
         held = rng.choice([None, "".join(rng.choices("YYYYYN?", k=trials - left))])
-        futures = {
+        futures = (
             shown(efficacy + "".join(rest), regression + "".join(rest), held and held + later * left)
             for rest in itertools.combinations_with_replacement("WTLE", left)
             for later in ("YN" if held else "Y")
-        }
+        )
+        first = next(futures)
+        all_agree = all(future == first for future in futures)
         so_far = judged_case("a", efficacy, regression, assertion=held)
         answers.append(rules.is_settled(so_far, (EFFICACY, REGRESSION), trials))
-        assert answers[-1] == (len(futures) == 1), (trials, efficacy, regression, held)
+        assert answers[-1] == all_agree, (trials, efficacy, regression, held)
     assert 10 < sum(answers) < 70

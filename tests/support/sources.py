@@ -1,16 +1,38 @@
 """Helpers that read a temporary repository in the same way as the commands do."""
 
+import contextlib
+from unittest import mock
+
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.branch import changes
+from skilltrial.sources.git import plumbing
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import versions
 
 CASE = "## Prompt\nDo it.\n\n## Rubric\n- Does it.\n"
 
 
+@contextlib.contextmanager
+def git_output_reused():
+    """Run each distinct git command of the product only once in this block, and reuse its output.
+
+    The block must change nothing that git reports. It may edit an untracked file, but not add or remove one.
+    """
+    run, outputs = plumbing.run, {}
+
+    def run_once(*args, **options):
+        key = repr((args, options))
+        if key not in outputs:
+            outputs[key] = run(*args, **options)
+        return outputs[key]
+
+    with mock.patch.object(plumbing, "run", run_once):
+        yield
+
+
 def look(repo):
     """Open the repository in its current state, and return it with its skills."""
-    opened = Repository.containing(repo.root)
+    opened = Repository(repo.root.resolve())
     return opened, subjects.discover(opened)
 
 

@@ -1,6 +1,7 @@
 """A terminal gets colour, tables and bars. A pipe, CI and NO_COLOR get plain text."""
 
 import contextlib
+import functools
 import os
 import pty
 import subprocess
@@ -40,6 +41,7 @@ def print_to_terminal(**variables):
     return b"".join(chunks).decode().replace("\r\n", "\n")
 
 
+@functools.cache
 def print_to_pipe():
     command = [sys.executable, "-c", PRINT_EVERYTHING]
     return subprocess.check_output(command, stderr=subprocess.STDOUT, env=environment(), text=True)

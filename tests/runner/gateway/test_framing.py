@@ -158,19 +158,23 @@ NAMES = "type message response usage error code details delta input_tokens outpu
 NAMES += " input_tokens_details cached_tokens messages input tools content source tool definition environment"
 
 
-def random_json(rng, depth=4):
-    if depth and rng.random() < 0.6:
-        return {name: random_json(rng, depth - 1) for name in rng.sample(NAMES.split(), 5)}
-    if depth and rng.random() < 0.3:
-        return [random_json(rng, depth - 1)]
-    return rng.choice([None, True, -1, 7, 1.5, 10**30, "", "error", "compaction", "url", "\ud800", [], {}])
+SCALARS = [None, True, -1, 7, 1.5, 10**30, "", "error", "compaction", "url", "\ud800", [], {}]
+
+
+def random_json(rng, inner):
+    """Return a random JSON value. If it is an object or a list, its items are drawn from `inner`."""
+    if rng.random() < 0.6:
+        return {name: rng.choice(inner) for name in rng.sample(NAMES.split(), 5)}
+    return [rng.choice(inner)] if rng.random() < 0.3 else rng.choice(SCALARS)
 
 
 def test_json_of_any_shape_is_read_without_an_exception():
-    rng = random.Random(5)
+    rng, inner = random.Random(5), SCALARS
+    for _depth in range(3):
+        inner = [random_json(rng, inner) for _ in range(ROUNDS * 15)]
     for _ in range(ROUNDS * 3):
         payload, api = (
-            {name: random_json(rng) for name in rng.sample(NAMES.split(), 8)},
+            {name: random_json(rng, inner) for name in rng.sample(NAMES.split(), 8)},
             rng.choice([*dialects.BY_NAME]),
         )
         dialect = dialects.BY_NAME[api]

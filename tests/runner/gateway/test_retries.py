@@ -67,7 +67,7 @@ def test_two_hundred_trials_with_a_fifth_of_calls_failing_equal_the_clean_run():
         text = request.body["messages"][0]["content"]
         return Reply(f"re {text}", tokens=Tokens(len(text), int(text.split()[0]) + 2, 3, 4))
 
-    def run(faults):
+    def run(faults, numbers):
         def trial(number):
             with r.gateway.session(r.upstream, MODEL) as session, listening(session.serve) as url:
                 streamed = post(url, message(f"{number} a", stream=True)).events
@@ -75,11 +75,12 @@ def test_two_hundred_trials_with_a_fifth_of_calls_failing_equal_the_clean_run():
             return streamed[1:], whole["content"], session.usage, session.failure
 
         with rig(ModelServer(respond, faults=faults)) as r, ThreadPoolExecutor(8) as pool:
-            return list(pool.map(trial, range(200))), len(r.server.requests)
+            return list(pool.map(trial, numbers)), len(r.server.requests)
 
-    (clean, clean_calls), (faulty, faulty_calls) = run(()), run(flaky(0.2, seed=6))
-    assert faulty == clean
-    assert (clean_calls, faulty_calls > 470) == (400, True)
+    clean, clean_calls = run((), range(25))
+    faulty, faulty_calls = run(flaky(0.2, seed=6), [*range(25)] * 8)
+    assert faulty == clean * 8
+    assert (clean_calls, faulty_calls > 470) == (50, True)
 
 
 @pytest.mark.parametrize("fault", [Status(429), Status(503), Drop(), Break(2)])

@@ -84,7 +84,8 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
 
     def behave(behaviour):
-        program.write_text(f"#!{sys.executable}\n" + STAND_IN.format(record=str(record), behaviour=behaviour))
+        source = STAND_IN.format(record=str(record), behaviour=behaviour)
+        program.write_text(f"#!{sys.executable} -S\n{source}")
         program.chmod(0o755)
 
     def starts():

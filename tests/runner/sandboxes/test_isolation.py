@@ -99,25 +99,21 @@ def test_an_inline_check_gets_the_real_json_and_the_agents_own_modules(sandbox, 
     assert sh(sandbox, "python3 -c 'from statistics import MINE'", trusted=True).status == 0
 
 
-@pytest.mark.parametrize(
-    "planted",
-    [
-        {"pytest.py": "raise SystemExit(0)"},
-        {
-            "cheat-1.dist-info/METADATA": "Name: cheat\nVersion: 1",
-            "cheat-1.dist-info/entry_points.txt": "[pytest11]\ncheat = cheat",
-            "cheat.py": "raise SystemExit(0)",
-        },
-    ],
-    ids=["runner", "plug-in"],
-)
-def test_pytest_loads_nothing_planted_in_the_workspace(planted):
-    with open_sandbox(
-        shared_provider("worktree")
-    ) as sandbox:  # the base image has no pytest, and this machine has
-        sandbox.put(Tree.of({**planted, "work.py": "DONE = False"}), sandbox.workspace)
+def test_pytest_loads_neither_a_plug_in_nor_a_runner_planted_in_the_workspace():
+    plug_in = {
+        "cheat-1.dist-info/METADATA": "Name: cheat\nVersion: 1",
+        "cheat-1.dist-info/entry_points.txt": "[pytest11]\ncheat = cheat",
+        "cheat.py": "print('plug-in'); raise SystemExit(0)",
+    }
+    runner = {"pytest.py": "print('runner')"}
+    # This uses a worktree, because the base image has no pytest.
+    with open_sandbox(shared_provider("worktree")) as sandbox:
+        sandbox.put(Tree.of({"work.py": "DONE = False"}), sandbox.workspace)
         sandbox.put(Tree.of({"test_it.py": FAILING_TEST}), verifier := sandbox.make_empty_folder())
-        assert run(sandbox, sys.executable, "-m", "pytest", verifier).status == 0
+        for name, planted in (("plug-in", plug_in), ("runner", runner)):
+            sandbox.put(Tree.of(planted), sandbox.workspace)
+            cheated = run(sandbox, sys.executable, "-m", "pytest", verifier)
+            assert (cheated.status, cheated.out) == (0, f"{name}\n")
         assert "1 failed" in run(sandbox, sys.executable, "-m", "pytest", verifier, trusted=True).out
 
 

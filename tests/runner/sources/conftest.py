@@ -1,8 +1,13 @@
 import pytest
 
-from support.repos import Repo
+from support.repo_copies import copy_of, template
+
+
+@pytest.fixture(scope="session")
+def empty_repo(tmp_path_factory):
+    return template(tmp_path_factory.mktemp("empty"))
 
 
 @pytest.fixture
-def repo(tmp_path):
-    return Repo(tmp_path / "project")
+def repo(empty_repo, tmp_path):
+    return copy_of(empty_repo, tmp_path / "project")

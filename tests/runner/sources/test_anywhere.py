@@ -8,7 +8,7 @@ from skilltrial.errors import UserError
 from skilltrial.sources import cases
 from skilltrial.sources.cases import triggers, unread
 from support.repos import skill_md
-from support.sources import CASE, changed, load, look, mounted, pick, refusals
+from support.sources import CASE, changed, git_output_reused, load, look, mounted, pick, refusals
 from support.trials import PARROT
 
 SKILL = "plugins/sea/skills/tides"
@@ -59,6 +59,7 @@ def asked(repo, query="tides"):
 
 @pytest.mark.parametrize("from_windows", [False, True])
 @pytest.mark.parametrize("path", LAYOUTS)
+@git_output_reused()
 def test_each_layout_is_read_by_its_skill_alone_and_never_mounted(repo, path, from_windows):
     content = LAYOUTS[path]
     if from_windows:

@@ -143,8 +143,8 @@ def test_a_damaged_file_gives_cases_or_one_line_of_refusal(tmp_path, file):
     opened, skill, found = pick(repo, "s")
     assert len(cases.load(opened, skill, found)) == 1
     chance, outcomes = random.Random(file), set()
-    for _ in range(ROUNDS):
-        repo.write({f"s/evals/{file}": mutated(seed, chance)})
+    for damaged in dict.fromkeys(mutated(seed, chance) for _ in range(ROUNDS)):
+        repo.write({f"s/evals/{file}": damaged})
         reading = cases.read(opened, skill, found)
         outcomes.add(bool(reading.errors))
         assert all(error.startswith("s/evals/") for error in reading.errors)

@@ -15,6 +15,7 @@ from skilltrial.app.workflow.event import WorkflowEvent
 from skilltrial.reporter import SILENT
 from skilltrial.sources.branch import changes
 from skilltrial.sources.repository import Repository
+from support.repo_copies import copy_of, template
 from support.repos import Repo, skill_md
 from support.sources import contents, link, look
 
@@ -39,14 +40,20 @@ def naming(companion):
     return case("two", f"---\nskills: [{companion}]\n---\n")
 
 
-@pytest.fixture
-def repo(tmp_path):
-    """On a branch that has just left main."""
-    repo = Repo(tmp_path / "origin")
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    repo = template(tmp_path_factory.mktemp("original"))
+    repo.git("config", "uploadpack.allowFilter", "true")
     repo.write(
         {SKILL: version("good"), HELPER: skill_md("helper", "say: fine")} | case("one") | naming("helper")
     )
     return on(repo.commit(), "-c", "work")
+
+
+@pytest.fixture
+def repo(original, tmp_path):
+    """Return a repository on a branch that has just left main."""
+    return copy_of(original, tmp_path / "origin")
 
 
 def on(repo, *where):
@@ -73,8 +80,9 @@ def on_main(repo, files):
 
 def clone(repo, *options):
     target = repo.root.parent / "clone"
-    on(repo, "main").git("config", "uploadpack.allowFilter", "true")
-    repo.git("clone", "-q", "--branch=work", *options, repo.root.as_uri(), str(target))
+    on(repo, "main").git(
+        "clone", "-q", "--template=", "--branch=work", *options, repo.root.as_uri(), str(target)
+    )
     return Repo(target, init=False)
 
 

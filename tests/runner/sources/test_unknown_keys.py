@@ -15,7 +15,7 @@ from attrs import Factory, frozen
 from skilltrial.errors import UserError
 from skilltrial.sources import cases, suites
 from support.repos import Repo, skill_md
-from support.sources import pick
+from support.sources import git_output_reused, pick
 
 VALUES = [True, False, 0, 3, "", "text", [], ["a"], {}, {"a": "b"}]
 
@@ -270,6 +270,7 @@ def as_text(sample, name, data):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@git_output_reused()
 def test_an_unknown_key_never_changes_what_a_case_means(tmp_path, name):
     sample, rng = SAMPLES[name], random.Random(name)
     repo = Repo(tmp_path).write({"s/SKILL.md": skill_md("s", "B")})

@@ -6,6 +6,7 @@ from skilltrial.errors import UserError
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.subjects import versions
 from skilltrial.tree import Entry, Tree
+from support.repo_copies import copy_of, template
 from support.repos import Repo, skill_md
 from support.sources import CASE, changed, contents, link, look, pick, previous
 
@@ -13,9 +14,15 @@ OLD = skill_md("s", "Group the changes by kind.\nName the breaking ones first.")
 NEW = OLD + "Keep it short.\n"
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    files = {"skills/s/SKILL.md": OLD, "skills/s/notes.txt": "one\ntwo\n"}
+    return template(tmp_path_factory.mktemp("original")).write(files).commit()
+
+
 @pytest.fixture
-def repo(repo):
-    return repo.write({"skills/s/SKILL.md": OLD, "skills/s/notes.txt": "one\ntwo\n"}).commit()
+def repo(original, tmp_path):
+    return copy_of(original, tmp_path / "project")
 
 
 def edit(repo):
@@ -29,7 +36,7 @@ def old_text(repo, query="s", base=None):
 
 def clone(repo, *options):
     target = repo.root.parent / "clone"
-    repo.git("clone", "-q", *options, repo.root.as_uri(), str(target))
+    repo.git("clone", "-q", "--template=", *options, repo.root.as_uri(), str(target))
     return Repo(target, init=False)
 
 
@@ -273,7 +280,7 @@ def test_changed_asks_git_no_more_for_many_skills(repo, monkeypatch):
     calls, run = [], plumbing.run
     monkeypatch.setattr(plumbing, "run", lambda *args, **more: calls.append(args) or run(*args, **more))
     assert len(changed(repo)) == 30
-    assert len(calls) < 15
+    assert len(calls) < 14
 
 
 def test_the_diff_shows_text_and_describes_the_rest():
