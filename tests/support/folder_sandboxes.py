@@ -21,9 +21,6 @@ from skilltrial.tree import Entry, Tree
 class FolderProvider(WorktreeProvider):
     """Opens a `FolderSandbox` for each trial, except that a checkout still gets a real worktree."""
 
-    def default_jobs(self):
-        return 1
-
     @contextlib.contextmanager
     def open(self, spec):
         if spec.environment.checkout:

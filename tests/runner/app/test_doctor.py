@@ -2,20 +2,21 @@ import json
 
 import pytest
 
+from support.in_process import cli_in_process
 from support.model_server import KEY, MODEL, ModelServer, Status, judging
 from support.repos import Repo
 from support.trials import hello_repo, keyed
 
 
-def findings(repo, *args, env):
-    done = repo.cli("doctor", "--json", *args, env=env)
+def findings(repo, *args, env, cli=cli_in_process):
+    done = cli(repo, "doctor", "--json", *args, env=env)
     return done.returncode, {check["name"]: check for check in json.loads(done.stdout)["checks"]}
 
 
 @pytest.mark.docker
 def test_a_machine_in_order_passes_with_one_call_as_the_agent_and_one_as_the_judge(tmp_path):
     with ModelServer(judging(len), key=KEY, models=[MODEL]) as server:
-        status, found = findings(hello_repo(tmp_path), env=keyed(server))
+        status, found = findings(hello_repo(tmp_path), env=keyed(server), cli=Repo.cli)
     assert (status, list(found), len(server.requests)) == (0, ["git", "docker", "images", "key", "model"], 2)
     as_agent, as_judge = server.requests
     assert as_agent.tools

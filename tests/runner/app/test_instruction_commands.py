@@ -26,10 +26,8 @@ def repo(tmp_path):
     return repo.commit()
 
 
-def ask(repo, *args, status=0):
-    done = cli_in_process(
-        repo, *args, "--agent-command", READER, "--sandbox", REUSING, "--trials", 1, "--json"
-    )
+def ask(repo, *args, status=0, cli=cli_in_process):
+    done = cli(repo, *args, "--agent-command", READER, "--sandbox", REUSING, "--trials", 1, "--json")
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
 
@@ -68,7 +66,7 @@ def test_blame_names_the_line_when_the_edit_also_moves_the_text_and_leaves_a_lin
 def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_request(repo):
     case = {"tests/CLAUDE.md/one/case.md": "---\nrepository: true\n---\n## Prompt\nDo it.\n"}
     repo.write(case | {"AGENTS.md": f"{TEXT}@README.md\n", "README.md": "x" * 389}).commit()
-    parts = ask(repo, "ablate", "CLAUDE.md")["parts"]
+    parts = ask(repo, "ablate", "CLAUDE.md", cli=Repo.cli)["parts"]
     assert [(part["name"], part["finding"], part["request_tokens"], part["cut"]) for part in parts] == [
         ("Be kind.", "no-difference", 3, True),
         ("Follow the rule.", "needed", 5, False),

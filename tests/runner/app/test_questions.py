@@ -107,7 +107,7 @@ def test_blame_follows_the_judge_where_there_is_no_verifier(tmp_path):
     (repo.root / "tests/skills/hello/greet/verifier/verify.sh").unlink()
     repo.write(case_files(verifier=None, rubric="Is good."))
     with ModelServer(judging(lambda result: "good" in result)) as server:
-        answer = ask(repo, "blame", READER, env=keyed(server))
+        answer = ask(repo, "blame", READER, "--trials", 1, env=keyed(server))
     assert [hunk["guilty"] for hunk in answer["hunks"]] == [False, True, False, False]
     assert (answer["conclusion"], answer["inquiry"]["spent"]["judgements"] > 5) == ("found", True)
 
@@ -141,7 +141,7 @@ def test_ablate_keeps_what_is_needed_and_its_patch_applies(tmp_path):
 
 def test_ablate_offers_no_cut_where_the_cases_pass_without_the_skill(tmp_path):
     repo = hello_repo(tmp_path, "## notes.md\nNever push to main.").write({"skills/hello/notes.md": "x"})
-    answer = ask(repo, "ablate", "echo good", "--trials", 1, status=3, cli=Repo.cli)
+    answer = ask(repo, "ablate", "echo good", "--trials", 1, status=3)
     assert [(part["name"], part["tally"]["ties"], part["kept_because"]) for part in answer["parts"]] == [
         ("notes.md (line 5)", 1, "no case depends on the skill"),
         ("notes.md", 1, "no case depends on the skill"),

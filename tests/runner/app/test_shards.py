@@ -54,6 +54,6 @@ def test_a_missing_shard_is_named_and_nothing_is_written(repo):
 
 
 def test_shards_of_different_plans_are_refused(repo):
-    run(repo, "--shard", "2/2", "--out", "foreign", "--timeout", 99)
-    done = cli_in_process(repo, "merge", "part1", "foreign", "--out", "mixed")
+    run(repo, "--shard", "1/2", "--out", "foreign", "--timeout", 99)
+    done = cli_in_process(repo, "merge", "foreign", "part2", "--out", "mixed")
     assert (done.returncode, "different plans" in done.stderr) == (2, True)

@@ -1,5 +1,8 @@
 """Which agent and model become the author."""
 
+import sys
+from types import ModuleType
+
 import pytest
 
 from skilltrial.app import configuration
@@ -40,7 +43,9 @@ SONNET, OPUS, LOCAL = "claude-sonnet-5-6", "claude-opus-5-6", "SmolLM3-3B"
         ({"author_command": "mine", "author_agent": "acp"}, KEY, "acp", SONNET),
     ],
 )
-def test_an_author_with_tools_gets_a_more_capable_model(options, environ, agent, model):
+def test_an_author_with_tools_gets_a_more_capable_model(options, environ, agent, model, monkeypatch):
+    # Creating the ACP agent imports its client, which is slow and has no part in the choice.
+    monkeypatch.setitem(sys.modules, "skilltrial.agents.acp.client", ModuleType("client"))
     choice = choose_author(Settings(**options), environ)
     assert (choice.selection.agent_name, choice.access and choice.access.model) == (agent, model)
     assert choice.uses_tools

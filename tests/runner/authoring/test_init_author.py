@@ -268,10 +268,10 @@ def test_nothing_is_drafted_for_an_instruction_file_that_the_agent_does_not_read
         "--sandbox",
         "worktree",
     ]
+    repo.write({"CLAUDE.md": "Be brief.\n"})
     with ModelServer(key=KEY) as server:
-        done = repo.write({"CLAUDE.md": "Be brief.\n"}).cli(
-            "init", "CLAUDE.md", *options, env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
-        )
+        env = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
+        done = cli_in_process(repo, "init", "CLAUDE.md", *options, env=env)
     assert (done.returncode, author.runs("body"), server.requests) == (2, 0, [])
     assert "does not read CLAUDE.md" in done.stderr
 
