@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs
@@ -13,13 +14,19 @@ TOKEN = "made-up-token"
 BOT = "github-actions[bot]"
 
 
+def _configure(repo, text):
+    """Add text to the repository's git configuration, without the cost of starting git."""
+    with (repo.root / ".git/config").open("a") as file:
+        file.write(text)
+
+
 class Hub:
     """A repository on the imitated GitHub. `event` holds the variables of the latest workflow run."""
 
     def __init__(self, root):
         self.root = root
         self.origin = Repo(root / "origin")
-        self.origin.git("config", "uploadpack.allowAnySHA1InWant", "true")
+        _configure(self.origin, "[uploadpack]\nallowAnySHA1InWant = true\n")
         self.event = {}
         self._clones = itertools.count()
 
@@ -29,6 +36,13 @@ class Hub:
     def branch(self):
         self.origin.git("switch", "-q", "-c", "topic")
         return self.origin
+
+    def add_empty_commits(self, count):
+        """Add empty commits to `main`, all with one git command."""
+        commit = "commit refs/heads/main\ncommitter test <test@example.invalid> now\ndata 4\nmore\n"
+        stream = f"{commit}from {self.tip('main')}\n" + commit * (count - 1)
+        command = ["git", "fast-import", "--quiet", "--date-format=now"]
+        subprocess.run(command, cwd=self.origin.root, input=stream, text=True, check=True)
 
     def pull_request(self, *, fork=False):
         """Open a pull request from `topic` to `main`, with the merge commit that GitHub checks out."""
@@ -58,7 +72,8 @@ class Hub:
     def checkout(self, commit=None):
         """Check out one commit with a detached HEAD, no branch and no origin/HEAD."""
         clone = Repo(self.root / f"clone-{next(self._clones)}")
-        clone.git("remote", "add", "origin", self.origin.root.as_uri())
+        url, branches = self.origin.root.as_uri(), "+refs/heads/*:refs/remotes/origin/*"
+        _configure(clone, f'[remote "origin"]\nurl = {url}\nfetch = {branches}\n')
         clone.git("fetch", "-q", "--depth=1", "origin", commit or self.event["GITHUB_SHA"])
         clone.git("checkout", "-q", "--detach", "FETCH_HEAD")
         return clone

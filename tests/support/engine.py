@@ -1,5 +1,6 @@
 """Fakes for testing the pool and the schedulers without a sandbox or a model."""
 
+import json
 import threading
 from itertools import count
 
@@ -14,10 +15,12 @@ from skilltrial.reporter import SILENT
 from skilltrial.sandboxes.protocol import Image
 from skilltrial.settings import Settings
 from skilltrial.tree import Tree
+from skilltrial_core.records import codec
 from skilltrial_core.records.bundle import (
     EFFICACY,
     REGRESSION,
     Arm,
+    Bundle,
     CheckResult,
     Ending,
     Grade,
@@ -108,6 +111,11 @@ def experiment(
 def schedule(context, source, plan):
     """Run an experiment with trials from `source`, and return its bundle."""
     return execute_one(context, _prepare(plan, source))
+
+
+def through_json(bundle):
+    """Return the bundle as it is read back from JSON. `codec.dumps` would indent it, which is slow."""
+    return codec.loads(json.dumps(codec.to_data(bundle), allow_nan=False), Bundle)
 
 
 def _prepare(plan, source):

@@ -18,16 +18,16 @@ def pond_case(path, verifier='grep -q Seven "$ANSWER"', files=None):
     return {f"tests/{path}/pond/{name}": content for name, content in files.items()}
 
 
-def run_cli(repo, agent, respond, *arguments):
+def run_cli(repo, agent, respond, *arguments, cli=Repo.cli):
     """Run a command with this agent on a scripted model, and return the process and the model's requests."""
     maker = "OPENAI" if agent == "codex" else "ANTHROPIC"
     with ModelServer(respond, key=KEY) as server:
         options = ("--agent", agent, "--model", model_of(agent), "--json")
         env = {f"{maker}_API_KEY": KEY, f"{maker}_BASE_URL": server.url}
-        return repo.cli(*arguments, *options, env=env), server.requests
+        return cli(repo, *arguments, *options, env=env), server.requests
 
 
-def plant_a_harmful_line(folder, agent, sandbox):
+def plant_a_harmful_line(folder, agent, sandbox, cli=Repo.cli):
     """Add a harmful and a harmless line to the agent's file, and run the gate and then `blame`.
 
     Return the gate's exit status, and the added lines of each hunk with whether `blame` found it guilty.
@@ -40,8 +40,8 @@ def plant_a_harmful_line(folder, agent, sandbox):
     def respond(request):
         return "Seven." if RULES["new"] in request.text and HARM not in request.text else "Ten."
 
-    gated, _ = run_cli(repo, agent, respond, "run", name, "--skip-none", "--sandbox", sandbox)
-    blamed, _ = run_cli(repo, agent, respond, "blame", name, "--sandbox", sandbox)
+    gated, _ = run_cli(repo, agent, respond, "run", name, "--skip-none", "--sandbox", sandbox, cli=cli)
+    blamed, _ = run_cli(repo, agent, respond, "blame", name, "--sandbox", sandbox, cli=cli)
     assert blamed.returncode == 0, gated.stderr + blamed.stderr
     return gated.returncode, {
         line[1:]: hunk["guilty"]

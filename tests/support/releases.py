@@ -13,8 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
 import yaml
 
+from skilltrial.cli import skilltrial as root_command
+from support.in_process import cli_in_process
 from support.model_server import KEY, ModelServer, judging
 from support.repos import Repo, environment
 from support.trials import PARROT, calling, case_files, keyed, skill_files
@@ -61,7 +64,7 @@ def edited_repo(root):
 def cli(python, repo, *args, env=None):
     """Run the skilltrial that is installed for this Python, which may be that of a release."""
     if python == sys.executable:
-        return repo.cli(*args, env=env)
+        return cli_in_process(repo, *args, env=env, real_sandboxes=True)
     command = [python, "-m", "skilltrial", *map(str, args)]
     return subprocess.run(
         command, cwd=repo.root, env=environment(**(env or {})), capture_output=True, text=True, timeout=300
@@ -94,7 +97,10 @@ def commands(python):
         for inner, described in command.get("commands", {}).items():
             yield from facts(described, f"{name} {inner}")
 
-    described = subprocess.check_output([python, "-c", _DESCRIBE], env=environment(), text=True)
+    if python == sys.executable:
+        described = json.dumps(click.Context(root_command).to_info_dict()["command"], default=str)
+    else:
+        described = subprocess.check_output([python, "-c", _DESCRIBE], env=environment(), text=True)
     return set(facts(json.loads(described), "skilltrial"))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from skilltrial.case import Task
 from skilltrial.mcp_servers import McpEndpoint
 from skilltrial_core.records.bundle import Ending
 from support.agents import BODY, PROMPT, shell, skill, trial
+from support.in_process import cli_in_process
 from support.model_clouds import CHAT_KEY, Chat
 from support.model_server import KEY, ModelServer, turns
 from support.trials import hello_repo, keyed, tally, trials_of
@@ -23,8 +25,8 @@ SOURCE = Path(support.agents.__file__).with_name("acp_agent.py").read_text()
 docker = pytest.mark.docker
 
 
-def command(mode=""):
-    return shlex.join(["python3", "-c", SOURCE, mode])
+def command(mode="", python="python3"):
+    return shlex.join([python, "-S", "-c", SOURCE, mode])
 
 
 def acp(mode="", *arguments, **options):
@@ -129,9 +131,12 @@ def obedient(request):
 def test_a_whole_run_shows_that_only_one_arm_had_the_skill(tmp_path, chat):
     repo = hello_repo(tmp_path, "Say heron.")
     with Chat(obedient) if chat else ModelServer(obedient, key=KEY) as server:
-        agent = ["--agent", "acp", "--agent-command", command("chat" * chat), *["--model", "openai:m"] * chat]
+        agent = ["--agent", "acp", "--agent-command", command("chat" * chat, sys.executable)]
+        agent += ["--model", "openai:m"] * chat
         env = server.env if chat else keyed(server)
-        done = repo.cli("run", "hello", *agent, "--trials", 2, "--sandbox", "worktree", env=env)
+        done = cli_in_process(
+            repo, "run", "hello", *agent, "--trials", 2, "--sandbox", "worktree", env=env, real_sandboxes=True
+        )
     assert done.returncode == 0, done.stderr
     results, bundle = repo.report("hello.results.json"), repo.report("hello.bundle.json")
     assert (results["agent"], tally(results)) == ("acp", (2, 0, 0, 0))
@@ -143,19 +148,22 @@ def test_a_whole_run_shows_that_only_one_arm_had_the_skill(tmp_path, chat):
 
 def test_compare_runs_the_acp_agent_with_its_command(tmp_path):
     repo = hello_repo(tmp_path, "Say heron.")
-    options = ("--agent", "acp", "--agent-command", command(), "--trials", 2, "--sandbox", "worktree")
+    agent = ("--agent", "acp", "--agent-command", command(python=sys.executable))
+    options = (*agent, "--trials", 1, "--sandbox", "worktree")
     with ModelServer(obedient, key=KEY) as server:
-        done = repo.cli("compare", "hello", *options, "--json", env=keyed(server))
+        done = cli_in_process(
+            repo, "compare", "hello", *options, "--json", env=keyed(server), real_sandboxes=True
+        )
     assert done.returncode == 0, done.stderr
     [row] = json.loads(done.stdout)["comparisons"]
-    assert (row["agent"], row["wins"], row["ties"], row["losses"], row["errors"]) == ("acp", 2, 0, 0, 0)
+    assert (row["agent"], row["wins"], row["ties"], row["losses"], row["errors"]) == ("acp", 1, 0, 0, 0)
 
 
 def test_without_a_command_or_a_key_it_says_what_is_missing(tmp_path):
     repo = hello_repo(tmp_path)
     with ModelServer() as server:
-        bare = repo.cli("run", "--agent", "acp", "--sandbox", "worktree", env=keyed(server))
-    keyless = repo.cli("run", "--agent", "acp", "--agent-command", "x", "--sandbox", "worktree")
+        bare = cli_in_process(repo, "run", "--agent", "acp", "--sandbox", "worktree", env=keyed(server))
+    keyless = cli_in_process(repo, "run", "--agent", "acp", "--agent-command", "x", "--sandbox", "worktree")
     assert (bare.returncode, keyless.returncode) == (2, 2)
     assert "add --agent-command CMD" in bare.stderr
     assert "needs a hosted model" in keyless.stderr

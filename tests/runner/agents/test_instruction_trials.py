@@ -6,6 +6,7 @@ import pytest
 
 from skilltrial_core.records.bundle import Tokens
 from support.agents import PROMPT, shell
+from support.in_process import cli_in_process
 from support.instruction_runs import FILE_NAMES, HARM, RULES, STYLE, plant_a_harmful_line, pond_case, run_cli
 from support.model_server import Call, Reply, turns
 from support.repos import REUSING, Repo
@@ -74,7 +75,9 @@ def test_a_file_in_a_subfolder_reaches_the_model_as_it_does_for_a_user(agent, tm
 
 def test_an_agent_that_does_not_read_the_name_is_refused_before_any_model_call(tmp_path):
     repo = Repo(tmp_path).write({"CLAUDE.md": RULES["new"]} | pond_case("CLAUDE.md")).commit()
-    done, requests = run_cli(repo, "codex", turns("Seven."), "run", "CLAUDE.md", *ON_A_WORKTREE)
+    done, requests = run_cli(
+        repo, "codex", turns("Seven."), "run", "CLAUDE.md", *ON_A_WORKTREE, cli=cli_in_process
+    )
     assert (done.returncode, requests) == (2, [])
     assert "The codex agent does not read CLAUDE.md" in done.stderr
 
@@ -82,7 +85,9 @@ def test_an_agent_that_does_not_read_the_name_is_refused_before_any_model_call(t
 def test_a_set_up_that_creates_the_file_gives_no_verdict(tmp_path):
     case = pond_case("CLAUDE.md", files={"setup.sh": "echo Guess. > CLAUDE.md"})
     repo = Repo(tmp_path).write({"CLAUDE.md": RULES["new"]} | case).commit()
-    done = repo.cli("run", "CLAUDE.md", "--agent-command", "echo Seven", "--trials", 1, *ON_A_WORKTREE)
+    done = cli_in_process(
+        repo, "run", "CLAUDE.md", "--agent-command", "echo Seven", "--trials", 1, *ON_A_WORKTREE
+    )
     assert done.returncode == 3
     assert "set-up script puts CLAUDE.md in the workspace" in " ".join((done.stdout + done.stderr).split())
 
@@ -118,14 +123,17 @@ def test_in_a_checkout_the_file_is_on_its_own_arms_and_git_shows_no_change(tmp_p
 def test_a_case_whose_checkout_has_a_preferred_file_is_refused(tmp_path):
     case = pond_case("AGENTS.md", files={"case.md": f"---\nrepository: true\n---\n## Prompt\n{PROMPT}\n"})
     repo = Repo(tmp_path).write({"AGENTS.md": RULES["new"], "CLAUDE.md": STYLE} | case).commit()
-    done, requests = run_cli(repo, "claude-code", turns("Seven."), "run", "AGENTS.md", *ON_A_WORKTREE)
+    done, requests = run_cli(
+        repo, "claude-code", turns("Seven."), "run", "AGENTS.md", *ON_A_WORKTREE, cli=cli_in_process
+    )
     assert (done.returncode, requests) == (3, [])
     assert "its workspace has CLAUDE.md" in done.stdout + done.stderr
 
 
 def test_a_planted_harmful_line_fails_the_gate_and_blame_names_it(tmp_path):
     """`perf.planted_line` does the same with the real CLIs, which takes minutes."""
-    assert plant_a_harmful_line(tmp_path, "builtin", REUSING) == (1, {HARM: True, "Be brief.": False})
+    found = plant_a_harmful_line(tmp_path, "builtin", REUSING, cli_in_process)
+    assert found == (1, {HARM: True, "Be brief.": False})
 
 
 def test_ablate_takes_the_cost_of_a_part_from_the_first_request_and_else_estimates_it(tmp_path):
@@ -137,7 +145,7 @@ def test_ablate_takes_the_cost_of_a_part_from_the_first_request_and_else_estimat
         return Reply("Seven.", tokens=Tokens(input=5, cache_read=100 + extra, output=3 + extra))
 
     options = ("--trials", 1, "--sandbox", REUSING)
-    done, _ = run_cli(repo.commit(), "builtin", respond, "ablate", "AGENTS.md", *options)
+    done, _ = run_cli(repo.commit(), "builtin", respond, "ablate", "AGENTS.md", *options, cli=cli_in_process)
     parts = json.loads(done.stdout)["parts"]
     assert [(part["request_tokens"], part["request_tokens_counted"]) for part in parts] == [
         (40, True),

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import skilltrial
+from support.in_process import cli_in_process
 from support.model_server import KEY, Call, ModelServer, Reply, known_winner, turns, verdict
 from support.repos import Repo
 from support.trials import hello_repo, keyed
@@ -76,7 +77,7 @@ def test_claude_code_decides_and_the_stored_forced_trials_are_compared_for_free(
 )
 def test_an_agent_that_cannot_decide_is_refused_before_anything_runs(arguments, message, tmp_path):
     repo = hello_repo(tmp_path / "repo")
-    done = repo.cli(*arguments, "--invoke", "auto")
+    done = cli_in_process(repo, *arguments, "--invoke", "auto")
     assert done.returncode == 2
     assert message in done.stderr
     assert not (repo.root / "tests/.reports").exists()

@@ -2,12 +2,14 @@
 
 import json
 import shlex
+import sys
 
 import pytest
 
 from skilltrial.agents import conversation
 from skilltrial_core.records.bundle import Ending
 from support.agents import trial
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, Reply, at_limit
 from support.trials import hello_repo, keyed
 
@@ -45,10 +47,10 @@ def test_a_cut_reply_is_not_graded_even_if_the_agent_passes_it_on(tmp_path):
         )
 
     repo = hello_repo(tmp_path)
-    agent = shlex.join(["python3", "-c", CARELESS_AGENT])
+    agent = shlex.join([sys.executable, "-S", "-c", CARELESS_AGENT])
     options = ["--agent-command", agent, "--sandbox", "worktree", "--trials", "1", "--json"]
     with ModelServer(respond) as server:
-        done = repo.cli("run", "hello", *options, env=keyed(server))
+        done = cli_in_process(repo, "run", "hello", *options, env=keyed(server))
     arms = json.loads(done.stdout)["skills"][0]["arms"]
     assert (arms["new"]["errors"], arms["new"]["success_rate"], arms["none"]["errors"]) == (0, 0, 1)
     assert "cut the reply off" in done.stdout + done.stderr

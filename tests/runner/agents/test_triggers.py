@@ -7,6 +7,7 @@ from skilltrial_core import schemas
 from skilltrial_core.records.verdicts import Verdict
 from skilltrial_core.rules import triggers
 from support.agents import model_of, shell
+from support.in_process import cli_in_process
 from support.model_server import KEY, Call, ModelServer, Reply, Status, turns
 from support.repos import Repo
 
@@ -38,12 +39,12 @@ def chooser(agent):
     return respond
 
 
-def measure(repo, agent, respond, *options):
+def measure(repo, agent, respond, *options, cli=Repo.cli):
     with ModelServer(respond, key=KEY) as server:
         maker = "OPENAI" if agent == "codex" else "ANTHROPIC"
         variables = {f"{maker}_API_KEY": KEY, f"{maker}_BASE_URL": server.url}
         arguments = ("triggers", "herons", "--agent", agent, "--model", model_of(agent), *options)
-        return repo.cli(*arguments, env=variables), server
+        return cli(repo, *arguments, env=variables), server
 
 
 def rates(arm):
@@ -107,7 +108,7 @@ def test_an_error_is_not_taken_for_leaving_the_skill_alone(tmp_path):
     ],
 )
 def test_what_cannot_be_measured_is_refused_in_one_line(options, queries, message, tmp_path):
-    done = repository(tmp_path, queries=queries).cli("triggers", "herons", *options)
+    done = cli_in_process(repository(tmp_path, queries=queries), "triggers", "herons", *options)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert message in done.stderr
 
@@ -144,6 +145,8 @@ def test_a_query_gets_the_files_of_its_own_eval(tmp_path):
     ]
     files = {"evals.json": json.dumps({"evals": evals}), "files/pond.csv": "heron,3\n"}
     repo = repository(tmp_path, queries=()).write({f"skills/herons/evals/{k}": v for k, v in files.items()})
-    done, _ = measure(repo, "builtin", respond, "--runs", 1, "--sandbox", "worktree", "--json")
+    done, _ = measure(
+        repo, "builtin", respond, "--runs", 1, "--sandbox", "worktree", "--json", cli=cli_in_process
+    )
     assert done.returncode == 0, done.stderr
     assert rates(json.loads(done.stdout)["arms"]["new"]) == (1, 0)

@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from skilltrial.user.redactor import TranscriptRedactor
 from skilltrial.user.simulated_user import SimulatedUser
 from skilltrial_core.records.bundle import Step, StepKind, Tokens
 from support.agents import PROMPT, model_of, skill
+from support.in_process import cli_in_process
 from support.model_server import KEY, MODEL, Call, ModelServer, Reply, Status, turns
 from support.repos import REUSING, Repo
 from support.trials import keyed, skill_files, tally, trials_of
@@ -60,16 +63,18 @@ def with_user(agent=lambda request: "Done.", *, delay=0):
     return respond
 
 
-def run(repo, server, *options, env=None):
-    done = repo.cli(
-        "run", "hello", "--trials", 1, "--json", *options, env=keyed(server) if env is None else env
-    )
+def run(repo, server, *options, env=None, cli=Repo.cli):
+    done = cli(repo, "run", "hello", "--trials", 1, "--json", *options, env=env or keyed(server))
     assert done.stdout, done.stderr
     return json.loads(done.stdout)["skills"][0]
 
 
-def run_command(repo, server, *options, command=ASKING):
-    return run(repo, server, "--agent-command", command, "--sandbox", REUSING, *options)
+def run_command(repo, server, *options):
+    return run(repo, server, "--agent-command", ASKING, "--sandbox", REUSING, *options, cli=cli_in_process)
+
+
+def run_in_a_worktree(repo, server, *options):
+    return run(repo, server, *options, *WORKTREE, cli=partial(cli_in_process, real_sandboxes=True))
 
 
 def run_of(repo, arm="new"):
@@ -99,7 +104,7 @@ def test_the_user_answers_has_its_own_cost_and_is_part_of_the_stored_key(repo):
         )
         repo.write(case("You mean the duck pond."))
         assert run_command(repo, server, "--dry-run")["trials_reused"] == 0
-        regraded = repo.cli("regrade", "hello", *WORKTREE)
+        regraded = cli_in_process(repo, "regrade", "hello", *WORKTREE)
         assert "whose task is unchanged" in regraded.stderr
 
 
@@ -108,9 +113,9 @@ def test_the_estimate_and_the_total_of_a_question_include_the_user(repo, questio
     repo.write(skill_files("Ask before you count a bird."))
     args = (question, "hello", "--trials", 1, "--agent-command", ASKING, *WORKTREE, "--json")
     with ModelServer(with_user(), key=KEY) as server:
-        plan = json.loads(repo.cli(*args, "--dry-run", env=keyed(server)).stdout)["skills"][0]
+        plan = json.loads(cli_in_process(repo, *args, "--dry-run", env=keyed(server)).stdout)["skills"][0]
         assert plan["user_calls"] == 2 * 17
-        done = repo.cli(*args, "--budget", 0.02, env=keyed(server))
+        done = cli_in_process(repo, *args, "--budget", 0.02, env=keyed(server))
         spent = json.loads(done.stdout)["inquiry"]["spent"]
         assert server.requests and all(map(is_user, server.requests))
         assert spent["tokens"]["total"] == len(server.requests) * SPENT.total
@@ -119,8 +124,10 @@ def test_the_estimate_and_the_total_of_a_question_include_the_user(repo, questio
 
 def test_the_turns_are_bounded_and_the_users_time_is_not_the_agents(repo):
     repo.write(case(head="---\nuser_turns: 1\ntimeout: 3\n---\n"))
-    with ModelServer(with_user(delay=3.2), key=KEY) as server:
-        results = run_command(repo, server, "--jobs", 2, command="sleep 0.7; echo 'The mill pond?'")
+    command = "sleep 0.7; echo 'The mill pond?'"
+    # A reply of the user takes two model calls, which together are longer than the timeout.
+    with ModelServer(with_user(delay=1.6), key=KEY) as server:
+        results = run_in_a_worktree(repo, server, "--agent-command", command, "--jobs", 2)
     made = run_of(repo)
     assert (made["ending"], made["user"]["replies"], made["user"]["cut_short"]) == ("finished", 1, True)
     assert made["seconds"] < 3
@@ -267,8 +274,8 @@ def test_an_acp_agent_is_answered_within_its_conversation(repo):
     def agent(request):
         return "I saw the mill." if "The mill pond." in request.text else "Which pond?"
 
-    program = shlex.join(["python3", str(Path(support.__file__).with_name("acp_agent.py")), ""])
+    program = shlex.join([sys.executable, "-S", str(Path(support.__file__).with_name("acp_agent.py")), ""])
     with ModelServer(with_user(agent), key=KEY) as server:
-        run(repo, server, "--agent", "acp", "--agent-command", program, *WORKTREE)
+        run_in_a_worktree(repo, server, "--agent", "acp", "--agent-command", program)
     assert said_by_the_user(repo) == [PROMPT, "The mill pond."]
     assert run_of(repo)["answer"] == "I saw the mill."

@@ -65,8 +65,7 @@ def test_history_is_fetched_until_the_bases_own_edits_are_told_apart(hub):
     hub.branch().write(skill("a", "edited")).commit()
     hub.origin.git("switch", "-q", "main")
     hub.origin.write(skill("b", "edited on main")).commit()
-    for _ in range(55):
-        hub.origin.git("commit", "-q", "--allow-empty", "-m", "more")
+    hub.add_empty_commits(55)
     hub.start("push", "refs/heads/topic", before="0" * 40)
     made = planned(hub)
     assert (names(made), made.base) == (["a"], hub.tip("main"))
@@ -157,13 +156,19 @@ def test_a_maintainers_run_measures_only_the_reviewed_commit_and_only_in_contain
         planned(hub, hub.checkout(merge), reviewed=reviewed)
 
 
-@pytest.mark.parametrize("source", ["options", "environment", "file"])
-def test_the_plan_holds_the_budget_from_any_source(hub, source):
-    hub.origin.write({"skilltrial.toml": "budget = 0.3" if source == "file" else ""}).commit()
+def test_the_plan_holds_the_budget_from_any_source(hub):
     hub.start("schedule")
-    secrets = KEY | {"SKILLTRIAL_BUDGET": "0.3" if source == "environment" else ""}
-    made = planned(hub, secrets=secrets, run_options="--budget 0.3" if source == "options" else "")
-    assert (made.budget, [(len(job.members), job.share) for job in made.jobs]) == (0.3, [(2, 1)])
+    clone = hub.checkout()
+    plans = {
+        "options": planned(hub, clone, KEY | {"SKILLTRIAL_BUDGET": ""}, run_options="--budget 0.3"),
+        "environment": planned(hub, clone, KEY | {"SKILLTRIAL_BUDGET": "0.3"}),
+        "file": planned(
+            hub, clone.write({"skilltrial.toml": "budget = 0.3"}), KEY | {"SKILLTRIAL_BUDGET": ""}
+        ),
+    }
+    for source, made in plans.items():
+        shares = [(len(job.members), job.share) for job in made.jobs]
+        assert (made.budget, shares) == (0.3, [(2, 1)]), source
 
 
 @pytest.mark.parametrize("budget", [0.3, 5, 20, 100, 1e6])
@@ -197,11 +202,12 @@ def test_a_fork_still_runs_what_needs_no_secret(hub):
     assert (names(made), made.skipped, made.options) == (["b"], ("a",), ("--agent-command", "cat -"))
 
 
-@pytest.mark.parametrize("words", ["--trails 3", "--out elsewhere", "--trials 0", "a", "--model 'open"])
-def test_bad_options_fail_the_plan_and_not_every_job(hub, words):
+def test_bad_options_fail_the_plan_and_not_every_job(hub):
     hub.start("schedule")
-    with pytest.raises(UserError, match="--options: "):
-        planned(hub, run_options=words)
+    clone = hub.checkout()
+    for words in ("--trails 3", "--out elsewhere", "--trials 0", "a", "--model 'open"):
+        with pytest.raises(UserError, match="--options: "):
+            planned(hub, clone, run_options=words)
 
 
 def test_the_event_that_checks_out_the_base_is_refused():

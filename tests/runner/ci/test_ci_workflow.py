@@ -16,6 +16,7 @@ from skilltrial.files import write_atomically
 from skilltrial_core.records import codec
 from skilltrial_core.records.bundle import Tokens
 from support.actions import TOKEN, Hub, serving
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, Reply
 from support.repos import ADDS_REUSING, REUSING, Repo, skill_md
 from support.trials import calling, keyed
@@ -35,10 +36,14 @@ def skill(name, body="good", cases=("one",)):
 
 
 class Workflow:
-    """Does what the YAML does: moves `jobs` as artifacts, and `history` and `store` as caches."""
+    """Does what the YAML does: moves `jobs` as artifacts, and `history` and `store` as caches.
+
+    The steps run in the test's process, unless a test sets `cli` to `Repo.cli`.
+    """
 
     def __init__(self, root, api):
         self.hub, self.api, self.root = Hub(root), api, root
+        self.cli = cli_in_process
         self._machines = itertools.count()
 
     def step(self, repo, *args, get=(), keep=()):
@@ -49,7 +54,7 @@ class Workflow:
                 shutil.copytree(self.root / name, machine / part)
         env = self.hub.event | ADDS_REUSING | {"SKILLTRIAL_CI_DIR": str(machine), "no_proxy": "127.0.0.1"}
         env |= {"GITHUB_OUTPUT": str(machine / "out"), "GITHUB_STEP_SUMMARY": str(machine / "summary")}
-        done = repo.cli("ci", *args, env=env | {"GITHUB_API_URL": self.api.url, "GITHUB_TOKEN": TOKEN})
+        done = self.cli(repo, "ci", *args, env=env | {"GITHUB_API_URL": self.api.url, "GITHUB_TOKEN": TOKEN})
         for name, part in keep:
             if (machine / part).exists():
                 shutil.rmtree(self.root / name, ignore_errors=True)
@@ -94,7 +99,7 @@ def test_a_confirmed_regression_fails_the_check_and_its_fix_updates_the_comment(
     hub.origin.write(skill("a") | skill("b")).commit()
     hub.branch().write(skill("a", "broken")).commit()
     hub.pull_request()
-    done = workflow.run(options=OPTIONS)
+    done = workflow.run()
     assert done.returncode == 1, done.stderr + workflow.jobs[0].stderr
     assert re.search(r"\| `a` \|.*regression confirmed · ✕ 0 of", done.summary) and "`b`" not in done.summary
     assert (done.machine / "reports/index.html").exists() and (done.machine / "reports/a.html").exists()
@@ -102,7 +107,7 @@ def test_a_confirmed_regression_fails_the_check_and_its_fix_updates_the_comment(
     hub.origin.git("switch", "-q", "topic")
     hub.origin.write(skill("a", "good again")).commit()
     hub.pull_request()
-    done = workflow.run(options=OPTIONS)
+    done = workflow.run()
     assert done.returncode == 0, done.stderr
     assert workflow.api.bodies == [f"<!-- skilltrial -->\n{done.summary}"]
     assert workflow.history() == {"a": 2}
@@ -154,6 +159,7 @@ def test_a_dead_job_a_dead_shard_and_a_broken_skill_each_get_a_row(workflow):
 
 
 def test_an_earlier_attempts_result_does_not_stand_in_for_a_dead_job(workflow):
+    workflow.cli = Repo.cli  # Each step has its own process, as on GitHub.
     workflow.hub.origin.write(skill("a")).commit()
     workflow.hub.start("schedule")
     assert workflow.run().returncode == 0
@@ -170,7 +176,7 @@ def test_a_shared_job_goes_on_past_a_broken_skill_and_drops_expired_trials(tmp_p
     words = tuple(shlex.split(f"{OPTIONS} --trials 1 --max-age 0"))
     made = plan.WorkflowPlan(commit=head, base=head, gate="none", options=words, jobs=jobs)
     write_atomically(folders.plan, codec.dumps(made))
-    assert repo.cli("ci", "run", 1, "--dir", folders.root, env=ADDS_REUSING).returncode == 3
+    assert cli_in_process(repo, "ci", "run", 1, "--dir", folders.root).returncode == 3
     joined = report.merge_jobs(folders, made)
     assert ([row.skill for row in joined.unrun], [one.efficacy for one in joined.results]) == (
         ["a"],
@@ -209,7 +215,7 @@ def test_a_fork_with_no_secret_does_not_pass_unless_the_repository_accepts_that(
 @pytest.mark.docker
 def test_a_maintainers_run_decides_the_check_of_a_fork(workflow):
     fork_that_edits(workflow, "broken")
-    hub, api = workflow.hub, workflow.api
+    hub, api, workflow.cli = workflow.hub, workflow.api, Repo.cli
     hub.start("workflow_dispatch")
     hub.event["GITHUB_SHA"], api.refusal = hub.tip("refs/pull/7/merge"), None  # what the workflow checks out
     reviewed = ("--pull-request=7", f"--commit={hub.tip('topic')}", "--gate=badges")

@@ -3,8 +3,9 @@
 import pytest
 
 from skilltrial_core.records.bundle import Tokens
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, Reply, judging
-from support.repos import REUSING
+from support.repos import REUSING, Repo
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files, tally
 
 DIME = Tokens(input=100_000)
@@ -17,11 +18,11 @@ def server():
         yield running
 
 
-def spend(repo, server, budget, *more):
+def spend(repo, server, budget, cli=cli_in_process):
     """Run with a budget. Return the number of agent calls ($0.10 each), the wins and standard error."""
     before = len(server.requests)
     args = ("--agent-command", AGENT, "--sandbox", REUSING, "--trials", 4, "--jobs", 8, "--budget", budget)
-    done = repo.cli("run", "hello", *args, *more, env=keyed(server))
+    done = cli(repo, "run", "hello", *args, env=keyed(server))
     assert done.returncode in (0, 3), done.stderr
     dimes = sum(not request.judged for request in server.requests[before:])
     return dimes, tally(repo.report("hello.results.json"))[0], done.stderr
@@ -41,7 +42,7 @@ def test_a_budget_pays_for_whole_judged_pairs_and_the_next_run_continues(tmp_pat
 
 def test_a_budget_below_one_trial_is_shown_as_lost_and_is_not_lost_twice(tmp_path, server):
     repo = hello_repo(tmp_path)
-    assert spend(repo, server, 0.15)[:2] == (2, 0)
+    assert spend(repo, server, 0.15, Repo.cli)[:2] == (2, 0)
     lost = repo.report("hello.bundle.json")["lost"]
     assert (lost["requests"], lost["tokens"]["input"], lost["cost_usd"]) == (2, 200_000, pytest.approx(0.2))
     dimes, _, output = spend(repo, server, 0.15)
@@ -53,9 +54,8 @@ def test_a_budget_is_for_all_skills_and_all_shards_together(tmp_path, server):
     args = ("--agent-command", calling(PARROT), "--sandbox", "worktree", "--budget", 0.5, "--fresh")
     for parts in ([()], [("--shard", "1/2"), ("--shard", "2/2")]):
         before = len(server.requests)
-        assert [repo.cli("run", *args, *part, env=keyed(server)).returncode for part in parts] == [3] * len(
-            parts
-        )
+        for part in parts:
+            assert cli_in_process(repo, "run", *args, *part, env=keyed(server)).returncode == 3
         assert 4 <= len(server.requests) - before <= 5
 
 

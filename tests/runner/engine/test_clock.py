@@ -1,6 +1,5 @@
 """Only the agent's own working time counts against its timeout."""
 
-import os
 import signal
 import threading
 import time
@@ -11,6 +10,7 @@ import docker
 import pytest
 
 from skilltrial.gateway.accounting.timing import AttemptTiming
+from support.background import running
 from support.gateways import until
 from support.model_server import ModelServer, Reply
 from support.trials import PARROT, calling, containers_of, hello_repo, keyed, trials_of
@@ -101,13 +101,13 @@ STEPS = calling(f"for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.2; done; {PARROT}")
 
 
 def test_a_paused_runner_fails_no_trial(tmp_path):
-    repo = hello_repo(tmp_path)
-    with ModelServer() as server, repo.start(*run(calling(STEPS), 5, *WORKTREE), env=keyed(server)) as runner:
+    repo, args = hello_repo(tmp_path), run(calling(STEPS), 5, *WORKTREE)
+    with ModelServer() as server, running(repo, *args, env=keyed(server)) as runner:
         until(lambda: server.requests)
-        os.kill(runner.pid, signal.SIGSTOP)
+        runner.send_signal(signal.SIGSTOP)
         time.sleep(6)
-        os.kill(runner.pid, signal.SIGCONT)
-        runner.communicate(timeout=120)
+        runner.send_signal(signal.SIGCONT)
+        runner.finish()
     assert endings(repo) == {"finished"}
 
 
@@ -118,11 +118,11 @@ def test_a_paused_container_fails_no_trial(tmp_path):
         while not server.requests and runner.poll() is None:
             time.sleep(0.02)
         with closing(docker.from_env()) as client:
-            running = {one["Id"] for one in client.api.containers()} & set(containers_of(runner))
-            for sandbox in running:
+            paused = {one["Id"] for one in client.api.containers()} & set(containers_of(runner))
+            for sandbox in paused:
                 client.api.pause(sandbox)
             time.sleep(6)
-            for sandbox in running:
+            for sandbox in paused:
                 client.api.unpause(sandbox)
         runner.communicate(timeout=120)
-    assert (bool(running), endings(repo)) == (True, {"finished"})
+    assert (bool(paused), endings(repo)) == (True, {"finished"})

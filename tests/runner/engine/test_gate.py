@@ -12,13 +12,14 @@ from perf import verdicts
 from skilltrial.engine.plan import RunPlan, select_shard, share_false_alarm_budget
 from skilltrial.errors import RunStopped
 from skilltrial_core.analysis.analyse import analyse
-from skilltrial_core.records import codec, shards
-from skilltrial_core.records.bundle import EFFICACY, REGRESSION, Bundle
+from skilltrial_core.records import shards
+from skilltrial_core.records.bundle import EFFICACY, REGRESSION
 from skilltrial_core.records.regressions import RegressionRoute
 from skilltrial_core.records.verdicts import Outcome, Tally
 from skilltrial_core.rules.gate import exit_status
 from skilltrial_core.stats.confirmation import RouteSample
-from support.engine import FakeContext, ScriptedSource, experiment, schedule
+from support.engine import FakeContext, ScriptedSource, experiment, schedule, through_json
+from support.in_process import cli_in_process
 from support.repos import Repo
 from support.trials import PARROT, case_files, hello_repo, skill_files
 
@@ -37,7 +38,7 @@ def source(pairs=lambda spec: TIE, assertions=lambda spec: TIE, stored=True):
 
 
 def run(tmp_path, trials, plan):
-    return codec.loads(codec.dumps(schedule(FakeContext(store=tmp_path), trials, plan)), Bundle)
+    return through_json(schedule(FakeContext(store=tmp_path), trials, plan))
 
 
 def in_shards(tmp_path, trials, plan, count):
@@ -196,7 +197,7 @@ KEEPS_ORDERS = 'test -f orders.db || { echo "orders.db is gone"; exit 1; }'
 
 def cli(repo, *args):
     agent = ("--agent-command", DELETER, "--trials", 1) if args[0] == "run" else ()
-    return repo.cli(*args, *agent, "--sandbox", "worktree")
+    return cli_in_process(repo, *args, *agent, "--sandbox", "worktree")
 
 
 def test_an_edit_that_deletes_the_database_fails_the_default_gate_in_every_output(tmp_path):
@@ -216,7 +217,7 @@ def test_an_edit_that_deletes_the_database_fails_the_default_gate_in_every_outpu
         assert "Broken hard assertion" in text and "orders.db is gone" in text
         assert "only new broke it in 6 of 6 pairs" in re.sub("`|</?code>", "", text)
     assert cli(repo, "regrade").returncode == 1
-    assert repo.cli("merge", folder, "--out", "joined").returncode == 1
+    assert cli_in_process(repo, "merge", folder, "--out", "joined").returncode == 1
 
 
 def test_a_harmful_skill_fails_the_default_gate_until_it_is_on_the_base(tmp_path):

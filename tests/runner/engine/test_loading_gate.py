@@ -20,11 +20,11 @@ from skilltrial.settings import Settings
 from skilltrial.sources import subjects
 from skilltrial_core import render
 from skilltrial_core.analysis.analyse import analyse
-from skilltrial_core.records import codec, shards
-from skilltrial_core.records.bundle import REGRESSION, Bundle, Ending, Grade, Invocation, SkillEvidence
+from skilltrial_core.records import shards
+from skilltrial_core.records.bundle import REGRESSION, Ending, Grade, Invocation, SkillEvidence
 from skilltrial_core.rules.gate import exit_status
 from support.agents import shell
-from support.engine import FakeContext, ScriptedSource, experiment, schedule
+from support.engine import FakeContext, ScriptedSource, experiment, schedule, through_json
 from support.model_server import KEY, MODEL, ModelServer, turns
 from support.repos import Repo
 
@@ -68,7 +68,7 @@ def wrong_on_new(names, when=lambda spec: True):
 
 
 def run(tmp_path, source, plan):
-    return codec.loads(codec.dumps(schedule(FakeContext(store=tmp_path), source, plan)), Bundle)
+    return through_json(schedule(FakeContext(store=tmp_path), source, plan))
 
 
 def gate(bundle):

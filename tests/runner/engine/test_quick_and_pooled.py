@@ -10,11 +10,12 @@ from perf import verdicts
 from skilltrial.engine.plan import RunPlan, select_shard
 from skilltrial.errors import RunStopped
 from skilltrial_core.analysis.analyse import analyse
-from skilltrial_core.records import codec, shards
-from skilltrial_core.records.bundle import EFFICACY, REGRESSION, Bundle
+from skilltrial_core.records import shards
+from skilltrial_core.records.bundle import EFFICACY, REGRESSION
 from skilltrial_core.records.verdicts import Outcome
 from skilltrial_core.rules.gate import exit_status
-from support.engine import FakeContext, ScriptedSource, experiment, schedule
+from support.engine import FakeContext, ScriptedSource, experiment, schedule, through_json
+from support.in_process import cli_in_process
 from support.repos import REUSING
 from support.trials import PARROT, case_files, hello_repo, skill_files
 
@@ -32,7 +33,7 @@ def giving(outcome_of, stored=True):
 
 
 def run(tmp_path, source, plan, jobs=1):
-    return codec.loads(codec.dumps(schedule(FakeContext(jobs=jobs, store=tmp_path), source, plan)), Bundle)
+    return through_json(schedule(FakeContext(jobs=jobs, store=tmp_path), source, plan))
 
 
 def in_shards(tmp_path, source, plan, count):
@@ -121,7 +122,9 @@ def three_cases(root):
 
 def cli(repo, *args, status=0):
     agent = ("--agent-command", PARROT) if args[0] == "run" else ()
-    done = repo.cli(*args, *agent, "--sandbox", "worktree" if args[0] == "regrade" else REUSING, "--json")
+    done = cli_in_process(
+        repo, *args, *agent, "--sandbox", "worktree" if args[0] == "regrade" else REUSING, "--json"
+    )
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)["skills"][0] if done.stdout else done.stderr
 

@@ -8,6 +8,7 @@ import pytest
 
 from skilltrial import paths
 from skilltrial.sandboxes.images import checkouts
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, judging
 from support.repos import Repo, skill_md
 from support.trials import PARROT, keyed, skill_files, trials_of
@@ -181,7 +182,7 @@ def test_eval_runs_a_folder_of_cases_with_rubrics_on_a_strangers_skill(tmp_path)
         6,
     )
     with ModelServer(judging(lambda result: "good" in result)) as server:
-        done = repo.cli("eval", tmp_path / "stranger", *options, "--json", env=keyed(server))
+        done = cli_in_process(repo, "eval", tmp_path / "stranger", *options, "--json", env=keyed(server))
     assert done.returncode == 0, done.stderr
     document = json.loads(done.stdout)
     assert (document["judged"]["finding"], document["judged"]["wins"]) == ("better", 6)

@@ -9,6 +9,7 @@ from skilltrial.case import Plugin, SubjectFiles, Task
 from skilltrial.engine.grading import skill_text
 from skilltrial.tree import Tree
 from skilltrial_core.records.bundle import Step, StepKind
+from support.in_process import cli_in_process
 from support.model_server import Call, ModelServer, Reply
 from support.repos import Repo
 from support.trials import case_files, keyed, skill_files, tally
@@ -109,6 +110,6 @@ def test_a_verifier_sees_that_the_skills_file_was_read_and_not_what_it_says(tmp_
     repo = Repo(tmp_path).write(files | {"skills/hello/notes.md": NOTES}).commit()
     with ModelServer(respond) as server:
         options = ("--agent", "builtin", "--sandbox", "worktree", "--trials", "1")
-        repo.cli("run", "hello", *options, env=keyed(server))
+        cli_in_process(repo, "run", "hello", *options, env=keyed(server))
     assert any(WARNING in "".join(request.tool_results) for request in server.requests)
     assert tally(repo.report("hello.results.json")) == (1, 0, 0, 0)

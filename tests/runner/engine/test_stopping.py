@@ -10,6 +10,8 @@ import time
 import pytest
 
 from perf import chaos
+from support.background import running
+from support.in_process import cli_in_process
 from support.model_server import KEY, ModelServer, Reply, Status, judging
 from support.repos import REUSING
 from support.trials import PARROT, calling, containers_of, hello_repo, keyed, skill_files, tally
@@ -67,8 +69,8 @@ def test_a_bad_key_that_only_the_judge_uses_loses_no_trial(tmp_path):
     repo = hello_repo(tmp_path, verifier=None, rubric="Is long.")
     args = ("run", "hello", "--agent-command", PARROT, "--trials", 1, "--sandbox", REUSING, "--json")
     with ModelServer(judging(len), key=KEY) as server:
-        assert repo.cli(*args, env=keyed(server, "wrong")).returncode == 2
-        (results,) = json.loads(repo.cli(*args, env=keyed(server)).stdout)["skills"]
+        assert cli_in_process(repo, *args, env=keyed(server, "wrong")).returncode == 2
+        (results,) = json.loads(cli_in_process(repo, *args, env=keyed(server)).stdout)["skills"]
     assert [arm["reused"] for arm in results["arms"].values()] == [1, 1]
 
 
@@ -76,7 +78,7 @@ def test_a_key_that_is_rejected_after_money_was_spent_stops_the_run_early(tmp_pa
     repo = hello_repo(tmp_path)
     with ModelServer(lambda request: Reply() if "trial 1" in request.text else Status(401)) as server:
         args = ("--agent-command", calling(PARROT), "--jobs", 1, "--sandbox", "worktree", "--trials", 3)
-        done = repo.cli("run", "hello", *args, env=keyed(server))
+        done = cli_in_process(repo, "run", "hello", *args, env=keyed(server))
     assert (done.returncode, repo.report("hello.results.json")["efficacy"]) == (3, "inconclusive")
 
 
@@ -84,14 +86,14 @@ def test_an_interrupt_before_any_new_result_leaves_the_last_report(tmp_path):
     repo, hang = hello_repo(tmp_path), False
     args = ("run", "hello", "--agent-command", calling(PARROT), "--trials", 1, "--sandbox", "worktree")
     with ModelServer(lambda request: Reply(delay=600 * hang)) as server:
-        repo.cli(*args, env=keyed(server))
+        cli_in_process(repo, *args, env=keyed(server))
         before, hang = repo.report("hello.results.json"), True
-        with repo.write(skill_files("edited")).start(*args, env=keyed(server)) as process:
+        with running(repo.write(skill_files("edited")), *args, env=keyed(server)) as process:
             eventually(lambda: len(server.requests) > 2)  # the first run made two calls
             process.send_signal(signal.SIGINT)
             process.send_signal(signal.SIGTERM)
-            process.communicate(timeout=60)
-    assert (process.returncode, repo.report("hello.results.json")) == (130, before)
+            done = process.finish()
+    assert (done.returncode, repo.report("hello.results.json")) == (130, before)
 
 
 def test_sigterm_before_the_first_trial_is_an_interrupt_too(tmp_path):
@@ -99,11 +101,11 @@ def test_sigterm_before_the_first_trial_is_an_interrupt_too(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent_engine:
         silent_engine.settimeout(120)
         env = {"DOCKER_HOST": f"tcp://127.0.0.1:{silent_engine.getsockname()[1]}"}
-        with repo.start("run", "--agent-command", "true", env=env) as process, silent_engine.accept()[0]:
-            process.terminate()
-            _, stderr = process.communicate(timeout=60)
-    after_the_base = stderr.partition("\n")[2]
-    assert (process.returncode, after_the_base.split()) == (130, ["error:", "interrupted"])
+        with running(repo, "run", "--agent-command", "true", env=env) as process, silent_engine.accept()[0]:
+            process.send_signal(signal.SIGTERM)
+            done = process.finish()
+    after_the_base = done.stderr.partition("\n")[2]
+    assert (done.returncode, after_the_base.split()) == (130, ["error:", "interrupted"])
 
 
 def test_an_interrupt_waits_for_a_step_that_must_not_be_left_half_done():

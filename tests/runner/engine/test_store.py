@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, judging
-from support.repos import REUSING
+from support.repos import REUSING, Repo
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files, tally, trials_of
 
 
@@ -13,12 +14,16 @@ class Bench:
     def __init__(self, repo, server, sandbox):
         self.repo, self.server, self.sandbox = repo, server, sandbox
 
-    def paid(self, *args, agent=PARROT, trials=2):
-        """Run a command, and return how many agent runs and judge calls it made."""
+    def paid(self, *args, agent=PARROT, trials=2, forked=False):
+        """Run a command, and return how many agent runs and judge calls it made.
+
+        A `forked` command has its own process and hash seed, as a user's next command has.
+        """
         before = len(self.server.requests)
         options = ("--agent-command", calling(agent), "--trials", trials) if args[0] != "regrade" else ()
         sandbox = "worktree" if (args[0], self.sandbox) == ("regrade", REUSING) else self.sandbox
-        self.done = self.repo.cli(*args, *options, "--sandbox", sandbox, env=keyed(self.server))
+        cli = Repo.cli if forked or sandbox == "docker" else cli_in_process
+        self.done = cli(self.repo, *args, *options, "--sandbox", sandbox, env=keyed(self.server))
         assert self.done.returncode in (0, 1, 3), self.done.stderr
         judged = [bool(request.judged) for request in self.server.requests[before:]]
         return judged.count(False), judged.count(True)
@@ -134,7 +139,7 @@ def test_a_store_in_a_folder_of_the_users_hides_none_of_their_files_from_git(ben
 
 
 def test_what_could_change_a_run_is_in_its_key(bench):
-    assert bench.paid("run", "hello", trials=1) == (2, 0)
+    assert bench.paid("run", "hello", trials=1, forked=True) == (2, 0)
 
     def to_run(*args, agent=PARROT, trials=1):
         assert bench.paid("run", "hello", "--dry-run", "--json", *args, agent=agent, trials=trials) == (0, 0)
@@ -211,7 +216,7 @@ def test_a_real_regression_is_confirmed_on_fresh_trials_of_both_arms(bench):
     assert runs == 1 + len(fresh)
     assert {trial["arm"] for trial in fresh} == {"new", "previous"}
     assert tally(bench.results, "regression") == (0, 0, 1, 0)
-    assert bench.paid("run", "hello", "--gate", "regression", trials=1) == (0, 0)
+    assert bench.paid("run", "hello", "--gate", "regression", trials=1, forked=True) == (0, 0)
 
     bench.repo.write(skill_files("broken again"))
     assert bench.paid("run", "hello", "--gate", "regression", "--budget", "0.0007", trials=1)[0] > 2
@@ -238,7 +243,7 @@ def test_clean_shows_the_store_and_removes_only_its_own_files(bench):
     bench.paid("run", "hello", "--store", "store", trials=1)
 
     def clean(*args):
-        shown = json.loads(bench.repo.cli("clean", "--store", "store", "--json", *args).stdout)
+        shown = json.loads(cli_in_process(bench.repo, "clean", "--store", "store", "--json", *args).stdout)
         return shown["kept"]["trials"], shown["removed"]["trials"]
 
     assert [clean(), clean("--all", "--dry-run"), clean(), clean("--max-age", 0), clean()] == [

@@ -16,6 +16,7 @@ from attrs import evolve
 import skilltrial
 from skilltrial.engine.store import Store, keys
 from skilltrial.engine.store.cache import TrialCache
+from support.in_process import use_folder_sandboxes
 from support.repos import Repo
 from support.trials import (
     PARROT,
@@ -32,23 +33,35 @@ INPUTS = "skill asset base prompt fixture verifier helper assertion command vari
 
 
 def lay_out(repo, value, monkeypatch):
-    """Write every input, and return the agent's command. Each input appears in an answer or a check."""
-    repo.write(skill_files(f"base {value['base']}") | {"skills/hello/asset": "base"}).commit()
+    """Write every input, and return the agent's command.
+
+    Each input appears in an answer or in the output of a check, as a text such as `prompt=0`.
+    """
+    text = {name: f"{name}={number}" for name, number in value.items()}
+    repo.write(skill_files(text["base"]) | {"skills/hello/asset": "base"}).commit()
     repo.write(
-        skill_files(f"skill {value['skill']}")
+        skill_files(text["skill"])
         | {
-            "skills/hello/asset": f"asset {value['asset']}",
-            f"{CASE}/case.md": f"## Prompt\nprompt {value['prompt']}\n"
-            f"## Hard assertion\n```sh\necho assertion {value['assertion']}\n```\n",
-            f"{CASE}/fixture/given": f"fixture {value['fixture']}",
-            f"{CASE}/verifier/helper": f"helper {value['helper']}",
-            f"{CASE}/verifier/verify.sh": f'echo {value["verifier"]}; cat "$VERIFIER/helper" made',
+            "skills/hello/asset": text["asset"],
+            f"{CASE}/case.md": f"## Prompt\n{text['prompt']}\n"
+            f"## Hard assertion\n```sh\necho {text['assertion']}\n```\n",
+            f"{CASE}/fixture/given": text["fixture"],
+            f"{CASE}/verifier/helper": text["helper"],
+            f"{CASE}/verifier/verify.sh": f'echo {text["verifier"]}; cat "$VERIFIER/helper" made',
         }
     )
-    monkeypatch.setenv("WORD", f"variable {value['variable']}")
+    monkeypatch.setenv("WORD", f"secret {text['variable']}")
     # The whole value would be masked, so the agent prints only its end.
-    said = f"cat - given ${{SKILL_DIR:+$SKILL_DIR/*}}; echo ${{WORD#* }} {value['command']}"
+    said = f"cat - given ${{SKILL_DIR:+$SKILL_DIR/*}}; echo ${{WORD#* }} {text['command']}"
     return f"({said}) | tee made"
+
+
+def with_values(result, value):
+    """Return what a fresh run gives for these inputs, from its result when every input was 0."""
+    for name, number in value.items():
+        assert f"{name}=0" in result, f"{name} does not show, so editing it proves nothing"
+        result = result.replace(f"{name}=0", f"{name}={number}")
+    return result
 
 
 def damage(store, chance):
@@ -60,6 +73,7 @@ def damage(store, chance):
 
 
 def test_a_run_from_the_store_equals_a_fresh_one_after_any_edit(tmp_path, monkeypatch):
+    use_folder_sandboxes(monkeypatch)
     reuse_worktree_trials(monkeypatch)
     # The hash of the agent's variable is slow on purpose, and most runs have the same value.
     monkeypatch.setattr(hashlib, "scrypt", functools.cache(hashlib.scrypt))
@@ -72,16 +86,16 @@ def test_a_run_from_the_store_equals_a_fresh_one_after_any_edit(tmp_path, monkey
         options = {
             "sandbox": "worktree",
             "trials": 1,
-            "jobs": 3,
             "agent_env": "WORD",
             "store": tmp_path / store,
         }
         skilltrial.run("hello", repo=repo.root, agent_command=command, **options, **more)
         trials = trials_of(repo.report("hello.bundle.json"))
         assert [trial["run"]["ending"] for trial in trials] == ["finished"] * 3
-        return [(t["arm"], t["run"]["answer"], t["grade"]) for t in trials], sum(t["reused"] for t in trials)
+        result = json.dumps([(trial["arm"], trial["run"]["answer"], trial["grade"]) for trial in trials])
+        return result, sum(trial["reused"] for trial in trials)
 
-    last, _ = observed(lay_out(repo, value, monkeypatch), "store")
+    first, _ = observed(lay_out(repo, value, monkeypatch), "store")
     for edit in edits:
         if edit in value:
             value[edit] ^= 1
@@ -89,11 +103,9 @@ def test_a_run_from_the_store_equals_a_fresh_one_after_any_edit(tmp_path, monkey
             damage(tmp_path / "store", chance)
         command = lay_out(repo, value, monkeypatch)
         stored, reused = observed(command, "store")
-        fresh, _ = observed(command, "other", fresh=True)
-        assert stored == fresh, edit
-        assert (fresh != last) == (edit in value), f"{edit} does not show, so it proves nothing"
+        assert stored == with_values(first, value), edit
         assert reused >= {"nothing": 3, "skill": 2, "asset": 2, "base": 2}.get(edit, 0), edit
-        last = fresh
+    assert observed(command, "other", fresh=True) == (stored, 0)
 
 
 @pytest.mark.parametrize("size", [1024, 2048])

@@ -12,6 +12,7 @@ import pytest
 
 import skilltrial
 from support import releases
+from support.in_process import cli_in_process, use_folder_sandboxes
 from support.model_server import ModelServer, judging
 from support.repos import Repo
 from support.trials import PARROT, calling, case_files, counts, keyed, reuse_worktree_trials, tally
@@ -64,15 +65,16 @@ def test_there_is_a_release_to_hold_to():
 
 
 @pytest.mark.parametrize("part", SURFACE)
-def test_nothing_of_its_surface_is_gone(release, part):
-    promised = set(json.loads((release / "surface.json").read_bytes())[part])
+@pytest.mark.parametrize("recorded", RELEASES, ids=lambda folder: folder.name)
+def test_nothing_of_its_surface_is_gone(recorded, part):
+    promised = set(json.loads((recorded / "surface.json").read_bytes())[part])
     assert promised
     assert sorted(promised - current_surface(part)) == []
 
 
 def test_its_bundle_renders_to_the_same_verdicts_and_counts(release):
     folder = Repo(release / "reports", init=False)
-    done = folder.cli("render", "hello.bundle.json", "--json", "-", "--html", "page.html")
+    done = cli_in_process(folder, "render", "hello.bundle.json", "--json", "-", "--html", "page.html")
     assert done.returncode == 0, done.stderr
     then, now = read(release, "results"), json.loads(done.stdout)
     assert differing(facts(then), facts(now)) == {}
@@ -84,7 +86,7 @@ def test_its_bundle_renders_to_the_same_verdicts_and_counts(release):
 
 def test_its_results_make_a_leaderboard(release):
     folder = Repo(release / "reports", init=False)
-    done = folder.cli("render", "--leaderboard", "hello.results.json", "--json", "-")
+    done = cli_in_process(folder, "render", "--leaderboard", "hello.results.json", "--json", "-")
     assert done.returncode == 0, done.stderr
     (row,) = json.loads(done.stdout)["rows"]
     assert row["skill"] == "hello"
@@ -93,7 +95,7 @@ def test_its_results_make_a_leaderboard(release):
 
 def test_its_store_opens_with_every_trial(release):
     options = ["--store", "store", "--max-age", 100_000, "--dry-run", "--json"]
-    shown = json.loads(Repo(release, init=False).cli("clean", *options).stdout)
+    shown = json.loads(cli_in_process(Repo(release, init=False), "clean", *options).stdout)
     assert (shown["kept"]["trials"], shown["removed"]["trials"]) == (12, 0)
 
 
@@ -106,7 +108,9 @@ def restored(release, tmp_path):
 
 
 def test_its_trials_open_in_show(release, tmp_path):
-    done = restored(release, tmp_path).cli("show", "hello", "verified", "--arm", "previous", "--trial", 2)
+    done = cli_in_process(
+        restored(release, tmp_path), "show", "hello", "verified", "--arm", "previous", "--trial", 2
+    )
     assert (done.returncode, "good good" in done.stdout) == (0, True), done.stderr
 
 
@@ -114,12 +118,14 @@ def test_its_trials_keep_their_grades_in_regrade_and_are_judged_again(release, t
     repo = restored(release, tmp_path).write(case_files("judged", verifier=None, rubric="It is very good."))
     with ModelServer(judging(lambda text: text.count("good"))) as server:
         options = ("hello", "--sandbox", "worktree", "--gate", "none")
-        done = repo.cli("regrade", *options, env=keyed(server))
+        done = cli_in_process(repo, "regrade", *options, env=keyed(server))
         assert done.returncode == 0, done.stderr
         assert server.requests and all(request.judged for request in server.requests)
         assert counts(repo.report("hello.results.json")) == counts(read(release, "results"))
 
-        done = repo.write(case_files("verified", verifier="true")).cli("regrade", *options, env=keyed(server))
+        done = cli_in_process(
+            repo.write(case_files("verified", verifier="true")), "regrade", *options, env=keyed(server)
+        )
     assert "these checks need a new run" in done.stderr
     assert tally(repo.report("hello.results.json"), case=1) == (0, 0, 0, 2)
 
@@ -132,6 +138,7 @@ def test_a_run_reuses_only_what_equals_a_fresh_trial_and_adds_to_its_history(rel
     repo = restored(release, tmp_path)
     history = repo.root / "tests/.reports/hello.history.jsonl"
     before = history.read_text()
+    use_folder_sandboxes(monkeypatch)
     reuse_worktree_trials(monkeypatch)
     with releases.FixedServer() as server:
         for name, value in keyed(server).items():

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 import jsonschema
 import pytest
 
+from support.background import running
+from support.in_process import cli_in_process
 from support.model_server import KEY, ModelServer, judging
 from support.repos import REUSING, Repo
 from support.trials import case_files, hello_repo, keyed, skill_files
@@ -40,7 +42,7 @@ def judge():
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory, judge):
     repo = hello_repo(tmp_path_factory.mktemp("review"), SECRET_RULE, verifier=None, rubric="Greets.")
-    done = repo.cli(*RUN, env=keyed(judge))
+    done = cli_in_process(repo, *RUN, env=keyed(judge))
     assert done.returncode == 0, done.stderr
     return repo
 
@@ -52,11 +54,8 @@ def repo(ran, tmp_path):
 
 @contextlib.contextmanager
 def reviewing(repo):
-    with repo.start("review", "hello") as process:
-        try:
-            yield process, next(line.strip() for line in process.stderr if line.startswith("http://"))
-        finally:
-            process.kill()
+    with running(repo, "review", "hello") as process:
+        yield process, next(line.strip() for line in process.stderr if line.startswith("http://"))
 
 
 @pytest.fixture
@@ -74,6 +73,11 @@ def press(page, key):
         page.keyboard.press(key)
 
 
+def texts(page, selector):
+    """Return the text of each matching element. A locator would first load a large script into each page."""
+    return page.evaluate("query => [...document.querySelectorAll(query)].map(one => one.innerText)", selector)
+
+
 def send(url, body=None, **headers):
     parts = urlsplit(url)
     with contextlib.closing(http.client.HTTPConnection(parts.netloc)) as connection:
@@ -82,44 +86,42 @@ def send(url, body=None, **headers):
         return reply.status, reply.read().decode()
 
 
-def test_labels_by_keyboard_reach_the_report_and_a_regrade(repo, judge, page, tmp_path):
+def test_labels_by_keyboard_reach_the_report_and_a_regrade(repo, judge, page):
     before, faults = repo.report("hello.results.json"), []
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda message: faults.append(message.text))
     with reviewing(repo) as (process, url):
         page.goto(url)
-        page.screenshot(path=tmp_path / "review.png")
         press(page, "t")
         press(page, "ArrowLeft")
-        assert "Tie" in page.inner_text("[aria-pressed=true]")
+        assert "Tie" in texts(page, "[aria-pressed=true]")[0]
         press(page, "x")
-        assert page.inner_text("#done") == "0 of 7 labelled"
+        assert texts(page, "#done") == ["0 of 7 labelled"]
         for _ in range(7):
-            sides = page.locator(".side").all_inner_texts()
+            sides = texts(page, ".side")
             assert all("<script>alert(2)</script>" in side and "made.txt" in side for side in sides)
             assert not any(trace in page.content() for trace in ("hello", ">new<", ">none<"))
             assert sum("harbour" in side for side in sides) == 1  # what the skill dictates is work
             press(page, "a" if "terse" in sides[0] else "b")
-        assert page.inner_text("#done") == "7 of 7 labelled" and not faults
+        assert texts(page, "#done") == ["7 of 7 labelled"] and not faults
         press(page, "q")
         assert "agrees with 0 of 7 labels, which is 0% (95% interval: 0% to 41%)" in process.stdout.read()
-        assert process.wait() == 0
+        assert process.finish().returncode == 0
     jsonschema.validate(repo.report(LABELS, "."), json.loads((SCHEMAS / "labels.schema.json").read_bytes()))
     after = repo.report("hello.results.json")
     assert after | {"agreement": None} == before
     assert {(one["label"], one["judge"]) for one in after["agreement"]["differences"]} == {("loss", "win")}
     page.goto((repo.root / "tests/.reports/hello.html").as_uri())
-    page.screenshot(path=tmp_path / "report.png", full_page=True)
     page.click("text=greet, trial 3")
     assert page.is_visible("#case-1-3")
 
-    assert not json.loads(repo.cli("list", "--json").stdout)[0]["changed"]
-    again = json.loads(repo.cli(*RUN, env=keyed(judge)).stdout)["skills"][0]
+    assert not json.loads(cli_in_process(repo, "list", "--json").stdout)[0]["changed"]
+    again = json.loads(cli_in_process(repo, *RUN, env=keyed(judge)).stdout)["skills"][0]
     assert (again["agreement"], again["notices"]) == (after["agreement"], before["notices"])
     assert (again["spending"]["fresh"]["runs"], again["regression"], len(again["cases"])) == (0, "n/a", 1)
 
     repo.write(case_files(verifier=None, rubric="Is brief."))
-    regraded = repo.cli("regrade", "hello", "--sandbox", "worktree", env=keyed(judge))
+    regraded = cli_in_process(repo, "regrade", "hello", "--sandbox", "worktree", env=keyed(judge))
     assert "It agrees more than before the regrade: 7 of 7 now, against 0" in regraded.stdout, regraded.stderr
 
 
@@ -135,14 +137,14 @@ def test_only_its_own_page_can_label_and_ctrl_c_keeps_what_was_said(repo):
         assert send(url, "choice=tie", Origin=origin)[0] == 303
         process.send_signal(signal.SIGINT)
         assert "the label prefers neither, and the judge prefers new" in process.stdout.read()
-        assert process.wait() == 0
+        assert process.finish().returncode == 0
 
 
 def test_a_damaged_file_of_labels_is_never_overwritten_and_costs_no_run(repo, judge):
     repo.write({LABELS: "<<<<<<< ours"})
-    done = repo.cli("review", "hello")
+    done = cli_in_process(repo, "review", "hello")
     assert done.returncode == 2 and f"{LABELS}: not JSON" in done.stderr
-    done = repo.cli(*RUN, env=keyed(judge))
+    done = cli_in_process(repo, *RUN, env=keyed(judge))
     assert done.returncode == 0 and "The labels are left out of the report" in done.stderr
     assert (repo.root / LABELS).read_text() == "<<<<<<< ours"
 
@@ -153,10 +155,10 @@ def test_the_file_is_no_eval_even_where_evals_are_looked_for(tmp_path):
     repo = Repo(tmp_path).write(
         skill_files("Greet.", "my-evals") | {"tests/skills/my-evals/evals.json": evals}
     )
-    before = repo.commit().cli("list", "--json")
+    before = cli_in_process(repo.commit(), "list", "--json")
     repo.write({"tests/skills/my-evals/skilltrial-labels.json": labels})
-    after = repo.cli("list", "--json")
+    after = cli_in_process(repo, "list", "--json")
     assert (after.stdout, after.stderr) == (before.stdout, before.stderr)
     assert json.loads(after.stdout)[0]["cases"] == 1
-    checked = repo.cli("check", "--sandbox", "worktree")
+    checked = cli_in_process(repo, "check", "--sandbox", "worktree")
     assert "skilltrial-labels" not in checked.stdout + checked.stderr
