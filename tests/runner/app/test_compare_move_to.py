@@ -57,6 +57,11 @@ def test_the_answer_has_success_and_tokens_side_by_side(compared):
     assert repo.git("status", "--porcelain") == ""
 
 
+@pytest.fixture(scope="module")
+def long_file_repo(tmp_path_factory):
+    return hello_repo(tmp_path_factory.mktemp("long"), instructions=f"{OTHER_RULE}\n" * 799)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -68,11 +73,12 @@ def test_the_answer_has_success_and_tokens_side_by_side(compared):
         (("hello", "--move-to", "AGENTS.md", "--agent", "codex", "--model", "m"), "longer than the 32,768"),
     ],
 )
-def test_a_comparison_that_cannot_be_made_is_refused_before_any_model_call(tmp_path, arguments, message):
-    repo = hello_repo(tmp_path, instructions=f"{OTHER_RULE}\n" * 799)
+def test_a_comparison_that_cannot_be_made_is_refused_before_any_model_call(
+    long_file_repo, arguments, message
+):
     with ModelServer() as server:
         env = keyed(server) | {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url}
-        done = cli_in_process(repo, "compare", *arguments, "--sandbox", "worktree", env=env)
+        done = cli_in_process(long_file_repo, "compare", *arguments, "--sandbox", "worktree", env=env)
     assert (done.returncode, server.requests) == (2, [])
     assert message in " ".join(done.stderr.split())
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -22,6 +23,8 @@ SMALL = ("--trials", 1, "--rounds", 1, "--drafts", 1)
 # It repeats its prompt, and does well if its skill says "rule".
 AGENT = 'cat; if grep -rqs rule "${SKILL_DIR:-$INSTRUCTION_FILE}"; then echo good; else echo bad; fi'
 FIX = 'echo "Follow the rule." >> SKILL.md; echo "The skill lacked the rule."'
+AGENTS_MD = "api/AGENTS.md"
+FIX_AGENTS_MD = 'printf "Follow the rule.\\r\\n" >> api/AGENTS.md; echo x > unused.txt'
 
 
 def vague_repo(root, names=NAMES, **case):
@@ -110,13 +113,6 @@ def test_only_apply_changes_the_working_tree_and_it_replays_the_same_claim(searc
     assert not Path(result["patch"]).exists()
 
 
-def test_grading_the_same_trials_with_another_verifier_is_another_claim(tmp_path):
-    repo = vague_repo(tmp_path)
-    first = improve(repo, FIX, *SMALL, cli=Repo.cli)
-    repo.write(case_files(first["held_out"][0], verifier='grep -qi good "$ANSWER"'))
-    assert (first["earlier_claims"], improve(repo, FIX, *SMALL)["earlier_claims"]) == (0, 1)
-
-
 def test_a_copy_goes_back_once_and_is_then_named(tmp_path):
     repo, log = vague_repo(tmp_path / "repo"), tmp_path / "log"
     for number, name in enumerate(NAMES):
@@ -175,24 +171,48 @@ def test_the_budget_is_kept_for_the_final_test(tmp_path):
     assert re.search(r"up to \$\d+\.\d+, and \$6.00 of the budget", result["inquiry"]["notices"][-1])
 
 
-def test_an_instruction_file_that_changed_meanwhile_is_left_alone_and_a_second_test_is_a_claim(tmp_path):
-    repo, file = Repo(tmp_path).write({"api/AGENTS.md": "Do your best.\r\n"}), tmp_path / "api/AGENTS.md"
+@pytest.fixture(scope="module")
+def first_search(tmp_path_factory):
+    """Run a search with --apply on an instruction file that the user edits while the author works."""
+    repo = Repo(tmp_path_factory.mktemp("instructions")).write({AGENTS_MD: "Do your best.\r\n"})
     for name in NAMES:
         files = case_files(name).items()
-        repo.write({path.replace("skills/hello", "api/AGENTS.md"): text for path, text in files})
-    author = 'printf "Follow the rule.\\r\\n" >> api/AGENTS.md; echo x > unused.txt'
-    options = *SMALL, "--apply"
+        repo.write({path.replace("skills/hello", AGENTS_MD): text for path, text in files})
+    file = repo.root / AGENTS_MD
+    author = f"echo Mine. > {file}; {FIX_AGENTS_MD}"
+    return repo, improve(repo.commit(), author, *SMALL, "--apply", subject=file, status=3, cli=Repo.cli)
 
-    first = improve(repo.commit(), f"echo Mine. > {file}; {author}", *options, subject=file, status=3)
-    assert (first["finding"], first["applied"], file.read_text()) == ("better", False, "Mine.\n")
-    assert "changed while the command ran" in first["inquiry"]["notices"][-1]
 
+@pytest.fixture
+def searched_repo(first_search, tmp_path):
+    """Return a copy of that search's repository and store, without the user's edit."""
+    repo = Repo(shutil.copytree(first_search[0].root, tmp_path / "repo"), init=False)
     repo.git("checkout", ".")
-    second = improve(repo, author, *options, "--fresh", subject=file)
+    return repo
+
+
+def test_an_instruction_file_that_changed_meanwhile_is_left_alone(first_search):
+    repo, result = first_search
+    assert (result["finding"], result["applied"]) == ("better", False)
+    assert (repo.root / AGENTS_MD).read_text() == "Mine.\n"
+    assert "changed while the command ran" in result["inquiry"]["notices"][-1]
+
+
+def test_a_second_test_on_fresh_trials_is_another_claim(first_search, searched_repo):
+    (_, first), file = first_search, searched_repo.root / AGENTS_MD
+    second = improve(searched_repo, FIX_AGENTS_MD, *SMALL, "--apply", "--fresh", subject=file)
     assert (second["kind"], second["earlier_claims"]) == ("instruction-file", 1)
     assert second["agent_runs"] == first["agent_runs"]
-    assert repo.git("status", "--porcelain") == " M api/AGENTS.md\n"
+    assert searched_repo.git("status", "--porcelain") == " M api/AGENTS.md\n"
     assert file.read_bytes() == b"Do your best.\r\nFollow the rule.\r\n"
+
+
+def test_grading_the_same_trials_with_another_verifier_is_another_claim(first_search, searched_repo):
+    _, first = first_search
+    verifier = f"tests/{AGENTS_MD}/{first['held_out'][0]}/verifier/verify.sh"
+    searched_repo.write({verifier: 'grep -qi good "$ANSWER"'})
+    second = improve(searched_repo, FIX_AGENTS_MD, *SMALL, subject=AGENTS_MD)
+    assert (first["earlier_claims"], second["earlier_claims"]) == (0, 1)
 
 
 def respond_to_the_guide(request):

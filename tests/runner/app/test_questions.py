@@ -13,9 +13,7 @@ from support.repos import REUSING, Repo, skill_md
 from support.trials import PARROT, calling, case_files, hello_repo, keyed, skill_files
 
 # It does well if its skill says "rule" anywhere, and "poison" nowhere.
-READER = (
-    'if grep -rq rule "$SKILL_DIR/" && ! grep -rq poison "$SKILL_DIR/"; then echo good; else echo bad; fi'
-)
+READER = 'case $(cat "${SKILL_DIR:-.}"/*) in *poison*) echo bad;; *rule*) echo good;; *) echo bad;; esac'
 
 
 def ask(repo, command, agent, *more, status=0, env=None, cli=cli_in_process):
@@ -153,9 +151,7 @@ def test_ablate_offers_no_cut_where_the_cases_pass_without_the_skill(tmp_path):
 def test_ablate_cuts_a_harmful_file_only_if_it_is_the_skills_own(tmp_path):
     repo = hello_repo(tmp_path).write({"skills/hello/own.md": "one", "shared.md": "two"})
     (repo.root / "skills/hello/linked.md").symlink_to("../../shared.md")
-    repo.write(
-        case_files(verifier='! grep -q one "$ANSWER"') | case_files("b", verifier='! grep -q two "$ANSWER"')
-    )
+    repo.write(case_files(verifier='! grep -q one "$ANSWER" || ! grep -q two "$ANSWER"'))
     parts = ("--part", "own.md", "--part", "linked.md", "--trials", 1)
     answer = ask(repo, "ablate", 'cat "$SKILL_DIR"/*', *parts)
     assert [(part["finding"], part["cut"], part["kept_because"]) for part in answer["parts"]] == [

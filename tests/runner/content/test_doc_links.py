@@ -13,16 +13,21 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 MARKDOWN = MarkdownIt().enable("table")
 
 
+@functools.cache
+def parse(page):
+    return MARKDOWN.parse(page.read_text())
+
+
 def link_targets(page):
     """Return the target of each link and image on a page. Text in code is not a link."""
-    tokens = [child for token in MARKDOWN.parse(page.read_text()) for child in token.children or []]
+    tokens = [child for token in parse(page) for child in token.children or []]
     return [token.attrs[key] for token in tokens for key in ("href", "src") if key in token.attrs]
 
 
 @functools.cache
 def anchors(page):
     """Return the anchors that GitHub gives to a page's headings."""
-    tokens = MARKDOWN.parse(page.read_text())
+    tokens = parse(page)
     headings = [tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open"]
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
