@@ -1,7 +1,7 @@
 """Runs the command line in the test's own process, with folders as its sandboxes.
 
-That costs less than half as much as `Repo.cli`. Each command should keep one test that uses `Repo.cli`, as
-should a test of signals, of time limits or of what a second process finds in the store.
+That is cheaper than `Repo.cli`. Each command should keep one test that uses `Repo.cli`. A test of signals,
+of time limits or of what a second process finds in the store also needs its own process or a real sandbox.
 """
 
 import contextlib
