@@ -2,6 +2,9 @@
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedRandom
 from pathlib import Path
 
 from skilltrial.errors import UserError
@@ -9,10 +12,18 @@ from skilltrial.errors import UserError
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Write a file so that it is never seen half written, even after a crash. Make its folder if needed."""
+    with open_atomically(path) as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+@contextmanager
+def open_atomically(path: Path) -> Iterator[BufferedRandom]:
+    """Open a temporary file that replaces `path` if the block ends without an error. Make its folder."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        temporary.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+        with temporary.open("w+b") as file:
+            yield file
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

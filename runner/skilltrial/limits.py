@@ -27,6 +27,8 @@ SNAPSHOT_BYTES = 32 * MB  # The changed files that are stored for regrading.
 LINE_BYTES = 16 * MB  # One line of an agent's output.
 REQUEST_BYTES = 32 * MB  # The request of one model call.
 
+_PIECE_CHARS = 64 * KB  # `truncate` encodes this much at a time, to avoid a second copy of a long text.
+
 
 def truncation_marker(dropped: int) -> str:
     """Return the line that stands in for the bytes that were cut from a text."""
@@ -66,6 +68,6 @@ class TruncatingBuffer:
 def truncate(text: str, limit: int) -> str:
     """Return the text as valid UTF-8 of at most about `limit` bytes, by cutting out its middle."""
     buffer = TruncatingBuffer(limit)
-    for start in range(0, len(text), MB):  # Encoding in pieces avoids a second copy of a long text.
-        buffer.write(text[start : start + MB].encode(errors="replace"))
+    for start in range(0, len(text), _PIECE_CHARS):
+        buffer.write(text[start : start + _PIECE_CHARS].encode(errors="replace"))
     return buffer.text()

@@ -100,7 +100,12 @@ class Tree:
     def to_tar(self) -> bytes:
         """Return the tree as an uncompressed tar archive."""
         buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w") as tar:
+        self.write_tar(buffer)
+        return buffer.getvalue()
+
+    def write_tar(self, file: io.BufferedIOBase) -> None:
+        """Write the tree to an open file, as an uncompressed tar archive."""
+        with tarfile.open(fileobj=file, mode="w") as tar:
             for entry in self.entries:
                 member = tarfile.TarInfo(entry.path)
                 member.mode = 0o755 if entry.executable else 0o644
@@ -109,4 +114,3 @@ class Tree:
                 else:
                     member.type, member.linkname = tarfile.SYMTYPE, entry.link
                 tar.addfile(member, io.BytesIO(entry.data))
-        return buffer.getvalue()

@@ -3,10 +3,12 @@
 import hashlib
 import json
 import tarfile
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from skilltrial.files import write_atomically
+from skilltrial.engine.store.json_pieces import json_pieces
+from skilltrial.files import open_atomically
 from skilltrial.tree import Tree, digest_of
 from skilltrial_core.records import codec
 
@@ -18,7 +20,12 @@ _CHECKSUM_KEY = "checksum"
 def save(path: Path, record: object) -> None:
     """Write a record as JSON, with its checksum in an additional key."""
     data = codec.to_data(record)
-    write_atomically(path, codec.dumps(data | {_CHECKSUM_KEY: _checksum(path, data)}))
+    # This equals `_checksum`, which is faster but makes two copies of a long transcript.
+    checksum = hashlib.sha256()
+    for piece in json_pieces([path.parent.name, path.name, data], partial(json.dumps, sort_keys=True)):
+        checksum.update(piece)
+    with open_atomically(path) as file:
+        file.writelines(json_pieces(data | {_CHECKSUM_KEY: checksum.hexdigest()}, codec.dumps))
 
 
 def load(path: Path, record_type: type[T]) -> T | None:
@@ -44,9 +51,10 @@ def _checksum(path: Path, data: object) -> str:
 
 def save_tree(path: Path, tree: Tree) -> str:
     """Write files as a tar archive, and return the archive's SHA-256."""
-    archive = tree.to_tar()
-    write_atomically(path, archive)
-    return hashlib.sha256(archive).hexdigest()
+    with open_atomically(path) as file:
+        tree.write_tar(file)
+        file.seek(0)
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_tree(path: Path, checksum: str | None = None) -> Tree | None:
