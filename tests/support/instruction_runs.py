@@ -27,7 +27,7 @@ def run_cli(repo, agent, respond, *arguments, cli=Repo.cli):
         return cli(repo, *arguments, *options, env=env), server.requests
 
 
-def plant_a_harmful_line(folder, agent, sandbox, cli=Repo.cli):
+def plant_a_harmful_line(folder, agent, sandbox, *options, cli=Repo.cli):
     """Add a harmful and a harmless line to the agent's file, and run the gate and then `blame`.
 
     Return the gate's exit status, and the added lines of each hunk with whether `blame` found it guilty.
@@ -40,8 +40,10 @@ def plant_a_harmful_line(folder, agent, sandbox, cli=Repo.cli):
     def respond(request):
         return "Seven." if RULES["new"] in request.text and HARM not in request.text else "Ten."
 
-    gated, _ = run_cli(repo, agent, respond, "run", name, "--skip-none", "--sandbox", sandbox, cli=cli)
-    blamed, _ = run_cli(repo, agent, respond, "blame", name, "--sandbox", sandbox, cli=cli)
+    gated, _ = run_cli(
+        repo, agent, respond, "run", name, "--skip-none", "--sandbox", sandbox, *options, cli=cli
+    )
+    blamed, _ = run_cli(repo, agent, respond, "blame", name, "--sandbox", sandbox, *options, cli=cli)
     assert blamed.returncode == 0, gated.stderr + blamed.stderr
     return gated.returncode, {
         line[1:]: hunk["guilty"]

@@ -132,7 +132,7 @@ def test_a_case_whose_checkout_has_a_preferred_file_is_refused(tmp_path):
 
 def test_a_planted_harmful_line_fails_the_gate_and_blame_names_it(tmp_path):
     """`perf.planted_line` does the same with the real CLIs, which takes minutes."""
-    found = plant_a_harmful_line(tmp_path, "builtin", REUSING, cli_in_process)
+    found = plant_a_harmful_line(tmp_path, "builtin", REUSING, "--trials", 1, cli=cli_in_process)
     assert found == (1, {HARM: True, "Be brief.": False})
 
 
