@@ -4,17 +4,21 @@ Every case format is imported into these types. Their digests are keys in the st
 later goes into a digest only when it is set. That keeps the keys of older cases the same.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import evolve, frozen
 
 from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.tree import Entry, Tree, digest_of
-from skilltrial_core.records.bundle import CheckResult, Run
 from skilltrial_core.records.provenance import Provenance
 from skilltrial_core.records.subjects import SubjectKind
+
+if TYPE_CHECKING:
+    from skilltrial_core.records.bundle import CheckResult, Run
 
 ANY_HOST = "*"  # In a list of hosts, this allows every public host.
 SKILL_FILE = "SKILL.md"  # The main file of a skill.
@@ -51,7 +55,7 @@ class SubjectFiles:
         """Return every file except the main file."""
         return self.tree.where(lambda entry: entry.path != self.main_file)
 
-    def with_supporting_files(self, files: Tree) -> "SubjectFiles":
+    def with_supporting_files(self, files: Tree) -> SubjectFiles:
         """Return a copy that has the same main file, and these files in place of the others."""
         return evolve(self, tree=files | self.tree.where(lambda entry: entry.path == self.main_file))
 
@@ -222,7 +226,7 @@ class Task:
         """Return the fixture as the case defines it, without the project's files."""
         return self.fixture if self.own_fixture is None else self.own_fixture
 
-    def with_project_files(self, project: ProjectFiles, subject: SubjectFiles | None = None) -> "Task":
+    def with_project_files(self, project: ProjectFiles, subject: SubjectFiles | None = None) -> Task:
         """Return the task with these project files in its fixture, in place of any that it had before."""
         added = project.files
         if subject:

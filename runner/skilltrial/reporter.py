@@ -1,11 +1,15 @@
 """The interface through which a command reports its progress. Only the command line prints what it gets."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from attrs import define
 
-from skilltrial_core.records.bundle import Usage
+if TYPE_CHECKING:
+    from skilltrial_core.records.bundle import Usage
+
 
 Warn = Callable[[str], None]
 
@@ -15,11 +19,11 @@ class TrialCounts:
     """How far a run has come. `judged` counts pairs, and the other counts are of trials."""
 
     total: int
+    spent: Usage
     done: int = 0
     reused: int = 0
     errors: int = 0
     judged: int = 0
-    spent: Usage = Usage()
     seconds: float = 0
 
 

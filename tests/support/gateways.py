@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from attrs import frozen
 
-from skilltrial.gateway import Gateway, GatewaySession, RetryPolicy, Upstream
+from skilltrial.gateway import Gateway, RetryPolicy, Upstream
+from skilltrial.gateway.session import GatewaySession
 from support.model_server import KEY, MODEL, ModelServer
 
 _HEADERS = {"connection": "close", "anthropic-version": "2023-06-01"}

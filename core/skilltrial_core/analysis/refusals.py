@@ -1,9 +1,15 @@
 """Describes the cases that skilltrial refused to run, because it cannot run them as they are written."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from skilltrial_core.records.bundle import Bundle, RefusedCase
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.text import join_names
+
+if TYPE_CHECKING:
+    from skilltrial_core.records.bundle import Bundle
 
 _MAX_NAMES = 5
 _MAX_REASONS = 8

@@ -16,6 +16,7 @@ from skilltrial_core.records.fields import Amount, Count, Ordinal
 from skilltrial_core.records.history_entries import HistoryEntry
 from skilltrial_core.records.labels import Label
 from skilltrial_core.records.provenance import Provenance
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.records.regressions import MAX_FALSE_ALARM_RATE, PLAN_OF_OLD_BUNDLES, ConfirmationPlan
 from skilltrial_core.records.subjects import SubjectKind
 
@@ -506,16 +507,6 @@ class Shard:
         """Raise ValueError if the index is larger than the count."""
         if self.index > self.count:
             raise ValueError(f"the shard's index is {self.index}, but there are only {self.count} shards")
-
-
-@frozen
-class RefusedCase:
-    """A case that was not run, because its file asks for something that skilltrial does not implement."""
-
-    name: str
-    file: str
-    reason: str
-    key: str | None = None  # the key in the file that caused it, such as `graders[0].config.model`
 
 
 @frozen(kw_only=True)

@@ -5,15 +5,7 @@ from enum import StrEnum
 from attrs import field, frozen
 
 from skilltrial_core.records.auto_invocation import AutoInvocationResult
-from skilltrial_core.records.bundle import (
-    STANDARD_COMPARISONS,
-    Invocation,
-    RefusedCase,
-    Rule,
-    Shard,
-    Solver,
-    Usage,
-)
+from skilltrial_core.records.bundle import STANDARD_COMPARISONS, Invocation, Rule, Shard, Solver, Usage
 from skilltrial_core.records.edits import EditResult
 from skilltrial_core.records.estimates import BadgeChance, Decision, Interval
 from skilltrial_core.records.fields import Amount, Count, Ordinal
@@ -21,6 +13,7 @@ from skilltrial_core.records.history_entries import BadgeEvidence, HistoryPoint
 from skilltrial_core.records.labels import JudgeAgreement
 from skilltrial_core.records.loading import LoadingTestResult
 from skilltrial_core.records.provenance import CaseSource, Provenance
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.records.regressions import Suspicion
 from skilltrial_core.records.verdicts import Finding, Outcome, Tally, Verdict
 

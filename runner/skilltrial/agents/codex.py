@@ -31,7 +31,7 @@ from skilltrial.tree import digest_of
 from skilltrial_core.records.bundle import Ending, StepKind
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 RUNTIME = "codex"
 VERSION = runtimes.version(RUNTIME)

@@ -17,7 +17,7 @@ from skilltrial.tree import Tree, digest_of
 from skilltrial_core.records.bundle import Ending, StepKind
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 _MCP_CONFIG_FILE = ".skilltrial/mcp.json"
 

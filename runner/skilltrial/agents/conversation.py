@@ -17,7 +17,7 @@ from skilltrial.tree import Entry, Tree
 from skilltrial_core.records.bundle import Ending, Step, StepKind
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 # A sign-off is a short last message with no content of its own, such as "Done." or "See above."
 _MAX_SIGN_OFF_LENGTH = 160

@@ -15,7 +15,7 @@ from skilltrial.tree import Tree, digest_of
 from skilltrial_core.records.bundle import Ending, Run, Step
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 
 class UserResponder(Protocol):

@@ -5,7 +5,6 @@ as in `judge-model`, and its *key* has underscores, as in `judge_model`.
 """
 
 import difflib
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -99,6 +98,8 @@ def _from_file(root: Path) -> dict[str, Any]:
     path = root / SETTINGS_FILE
     if not path.is_file():
         return {}
+    import tomllib
+
     try:
         table = tomllib.loads(text.read(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

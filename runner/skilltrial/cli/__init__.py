@@ -55,7 +55,7 @@ def main() -> NoReturn:
     if platform.system() == "Windows":
         _fail("skilltrial does not run on Windows itself: use WSL 2 and install it there.", ExitCode.USAGE)
     # Most objects that a command creates live until it ends, so frequent garbage collection only costs time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)  # The interpreter would otherwise collect every object as it exits.
     interrupts.install_handlers()
     try:

@@ -10,7 +10,6 @@ from skilltrial.agents import skill_parts
 from skilltrial.agents.protocol import Agent
 from skilltrial.case import ANY_HOST, Case, Environment, Plugin, SubjectFiles, Task
 from skilltrial.errors import UserError
-from skilltrial.gateway.server import egress
 from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.settings import Settings
 
@@ -58,6 +57,8 @@ def _require_consent(case: Case, *, allow_root: bool, allow_network: bool) -> No
         )
     if hosts and not allow_network:
         try:
+            from skilltrial.gateway.server import egress
+
             egress.refuse_private_hosts(hosts)
         except UserError as error:
             raise UserError(f"{case.origin}: {error}") from None
@@ -114,5 +115,7 @@ def open_network(sandbox: Sandbox, environment: Environment, *, allow_network: b
     if not environment.hosts:
         return {}
     allow_private = allow_network and ANY_HOST not in environment.hosts
+    from skilltrial.gateway.server import egress
+
     proxy = egress.EgressProxy(environment.hosts, allow_private=allow_private)
     return egress.proxy_variables(sandbox.listen(proxy.serve))

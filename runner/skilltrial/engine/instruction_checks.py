@@ -10,8 +10,8 @@ from skilltrial.errors import UserError
 from skilltrial.sources import relpaths
 from skilltrial.sources.files.conventions import is_instruction_file
 from skilltrial.sources.subjects.imports import is_only_an_import
-from skilltrial_core.records.bundle import RefusedCase
 from skilltrial_core.records.edits import PartEdit
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.text import join_names, name_cases
 
 _MAX_NAMED = 3  # files in one message

@@ -25,11 +25,11 @@ from skilltrial_core.records.bundle import (
     REGRESSION,
     Comparison,
     Invocation,
-    RefusedCase,
     Rule,
     Shard,
 )
 from skilltrial_core.records.edits import PartEdit
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.records.regressions import LOADING_FALSE_ALARM_RATE, ConfirmationPlan
 from skilltrial_core.stats.confirmation import FalseAlarmBudget
 

@@ -13,7 +13,7 @@ from skilltrial.sources.parsing import text
 from skilltrial.sources.subjects.versions import is_lfs_pointer
 from skilltrial.text import is_text
 from skilltrial.tree import Tree
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 STARTER_PROMPT = "Make up a small, realistic task in the area below. State it, then carry it out."
 NO_SERVER_ADVICE = (

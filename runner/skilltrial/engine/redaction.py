@@ -7,7 +7,8 @@ from attrs import evolve
 
 from skilltrial.case import Case, SubjectFiles, Task
 from skilltrial.engine.plan import Experiment
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.mcp_servers import McpEndpoint
 from skilltrial.sandboxes.protocol import FileChanges
 from skilltrial.settings import Settings

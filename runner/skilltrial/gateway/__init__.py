@@ -10,11 +10,10 @@ counted in `accounting/`. `dialects/` describes each API's wire format.
 import logging
 
 from skilltrial.gateway.gateway import Gateway
-from skilltrial.gateway.session import GatewaySession
 from skilltrial.gateway.upstream.config import Upstream
 from skilltrial.gateway.upstream.retries import RetryPolicy
 
-__all__ = ["Gateway", "GatewaySession", "RetryPolicy", "Upstream"]
+__all__ = ["Gateway", "RetryPolicy", "Upstream"]
 
 # Without any handler, `logging` would print the gateway's errors to stderr.
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -1,16 +1,20 @@
 """Holds what all model calls of a run share: the budget, the connections and the rate limits."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from skilltrial.errors import UserError
 from skilltrial.gateway.accounting.spending import SpendLimit, current_ledger
-from skilltrial.gateway.calls.model_call import UpstreamState
-from skilltrial.gateway.session import GatewaySession
 from skilltrial.gateway.upstream.config import Upstream
-from skilltrial.gateway.upstream.connections import ConnectionPool
 from skilltrial.gateway.upstream.retries import RateLimiter, RetryPolicy
 from skilltrial_core.records.bundle import Usage
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.calls.model_call import UpstreamState
+    from skilltrial.gateway.session import GatewaySession
 
 
 class Gateway:
@@ -23,7 +27,7 @@ class Gateway:
         self._upstreams: dict[Upstream, UpstreamState] = {}
         self._sessions: set[GatewaySession] = set()
 
-    def __enter__(self) -> "Gateway":
+    def __enter__(self) -> Gateway:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -36,6 +40,11 @@ class Gateway:
 
         `observe` is called with the text of each prompt that the upstream accepted.
         """
+        # These are slow to import, and a run that finds all its trials in the store opens no session.
+        from skilltrial.gateway.calls.model_call import UpstreamState
+        from skilltrial.gateway.session import GatewaySession
+        from skilltrial.gateway.upstream.connections import ConnectionPool
+
         if self._spend_limit.budget is not None and not upstream.has_price(model):
             raise UserError(
                 f"--budget cannot be enforced, because no price is known for the model {model}; "

@@ -2,6 +2,5 @@
 
 from skilltrial.masking.detection import SECRET_FILE_NOTE, is_secret_file
 from skilltrial.masking.mask import SecretMask
-from skilltrial.masking.records import mask_record
 
-__all__ = ["SECRET_FILE_NOTE", "SecretMask", "is_secret_file", "mask_record"]
+__all__ = ["SECRET_FILE_NOTE", "SecretMask", "is_secret_file"]

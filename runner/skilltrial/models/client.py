@@ -1,5 +1,7 @@
 """Makes the runner's own model calls through a gateway session, in the Messages API for every provider."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -7,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve, frozen
 
-from skilltrial.gateway import GatewaySession
 from skilltrial.gateway.lenient_json import Json, as_objects, get_object
 from skilltrial.gateway.server.reply_writer import GATEWAY_ERROR_PREFIX
 
 if TYPE_CHECKING:
     import anthropic
+
+    from skilltrial.gateway.session import GatewaySession
 
 _INVALID_REQUEST_STATUSES = (400, 422)
 
@@ -71,7 +74,7 @@ class ModelClient:
         self._session = session
 
     @cached_property
-    def _sdk(self) -> "anthropic.Anthropic":
+    def _sdk(self) -> anthropic.Anthropic:
         """Return the SDK client for the session. It is created on first use, because its import is slow."""
         from skilltrial.models import sdk
 

@@ -6,8 +6,8 @@
 import anthropic
 import httpx2
 
-from skilltrial.gateway import GatewaySession
 from skilltrial.gateway.dialects.messages import API_VERSION
+from skilltrial.gateway.session import GatewaySession
 
 
 def connect(session: GatewaySession) -> anthropic.Anthropic:

@@ -1,14 +1,19 @@
 """Call the model that plays the simulated user, through the API or through the Claude Code CLI."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from skilltrial.agents.claude_code import one_shot
 from skilltrial.errors import SandboxError
-from skilltrial.gateway import GatewaySession
 from skilltrial.models import BadReply, ModelClient, ModelError
 from skilltrial.sandboxes.protocol import SandboxProvider
 from skilltrial.user.prompt import SMALL_OPENING, UserModelRequest
 from skilltrial_core.records.bundle import Ending
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.session import GatewaySession
 
 # Sends a request to the model, and returns the text of its reply.
 AskModel = Callable[[UserModelRequest], str]

@@ -17,7 +17,8 @@ import pytest
 from skilltrial import limits, transcripts
 from skilltrial.agents.process import short_error
 from skilltrial.case import SubjectFiles
-from skilltrial.masking import SECRET_FILE_NOTE, SecretMask, is_secret_file, mask_record
+from skilltrial.masking import SECRET_FILE_NOTE, SecretMask, is_secret_file
+from skilltrial.masking.records import mask_record
 from skilltrial.sources.subjects import pieces, versions
 from skilltrial.tree import Entry, Tree
 from skilltrial_core.records.bundle import Change, ChangeKind, Ending, FileView, Picture, Run, Step, StepKind

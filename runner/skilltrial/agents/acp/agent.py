@@ -25,7 +25,7 @@ from skilltrial.tree import digest_of
 from skilltrial_core.records.bundle import Ending
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 _REVISION = 2  # raise it when a change here could change a run
 _FORCED_SKILL = """Follow this skill for the task below. It is loaded already, and its files are in {folder}.

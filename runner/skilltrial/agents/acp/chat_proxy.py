@@ -15,7 +15,7 @@ from skilltrial.gateway.server.client_connection import ClientConnection
 from skilltrial.models import ModelClient, ModelError, ModelReply
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 _PATH = b"/v1/chat/completions"
 _MAX_CONCURRENT_REQUESTS = 8  # each request is held in the runner's memory

@@ -21,7 +21,7 @@ from skilltrial.tree import digest_of
 from skilltrial_core.records.bundle import Ending, StepKind
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 MAX_TURNS = 50  # model calls for one turn of the user, unless the case sets another limit
 MAX_TOKENS = 8192

@@ -37,7 +37,7 @@ from skilltrial.tree import Entry, Tree, digest_of
 from skilltrial_core.records.bundle import Ending, Run, StepKind
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 _REVISION = 2  # raise it when a change here could change a run
 _ACTIVE_PARTS_REVISION = (

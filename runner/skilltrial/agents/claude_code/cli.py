@@ -11,7 +11,7 @@ from skilltrial.sandboxes.images import runtimes
 from skilltrial.sandboxes.protocol import Sandbox
 
 if TYPE_CHECKING:
-    from skilltrial.gateway import GatewaySession
+    from skilltrial.gateway.session import GatewaySession
 
 RUNTIME = "claude-code"
 VERSION = runtimes.version(RUNTIME)

@@ -4,9 +4,12 @@ The judge and the simulated user call their model this way when the credential i
 token, because only Claude Code may use such a token.
 """
 
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -15,8 +18,10 @@ from skilltrial.agents.conversation import TurnState, run_turn
 from skilltrial.agents.events import Event
 from skilltrial.agents.recording import TranscriptRecorder
 from skilltrial.case import Environment
-from skilltrial.gateway import GatewaySession
 from skilltrial.sandboxes.protocol import Command, Sandbox, SandboxProvider, SandboxSpec
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.session import GatewaySession
 
 OPTIONS = (
     "--tools=",

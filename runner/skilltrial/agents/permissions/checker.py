@@ -10,7 +10,6 @@ from pathlib import PurePosixPath
 from urllib.parse import urlsplit
 
 from attrs import evolve, frozen
-from pathspec import GitIgnoreSpec
 
 from skilltrial.agents.permissions import rules, shell
 from skilltrial.agents.permissions.rules import BASH, EDIT_TOOLS, READ_TOOLS, PermissionRule
@@ -163,6 +162,8 @@ class PermissionChecker:
 
     def _has_path_rule(self, tool: str, path: str) -> bool:
         """Return whether a rule for this tool has a pattern, in the syntax of .gitignore, for the path."""
+        from pathspec import GitIgnoreSpec  # It is slow to import, and few runs check a path.
+
         target = self._folders.absolute(path)
         for rule in self.rules:
             if rule.tool != tool or rule.specifier is None or rule.specifier == "*" or not rule.understood:

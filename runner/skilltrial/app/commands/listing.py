@@ -7,7 +7,7 @@ from skilltrial.app.request import CommandRequest
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.branch import base_status, changes
 from skilltrial_core.analysis import refusals
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.records.subjects import SubjectKind
 
 

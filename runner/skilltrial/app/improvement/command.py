@@ -21,7 +21,7 @@ from skilltrial.engine.author.runner import Author
 from skilltrial.engine.author.selection import choose_author
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.estimate import DryRun, SkillPlan
-from skilltrial.masking import mask_record
+from skilltrial.masking.records import mask_record
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.sources import subjects
 from skilltrial.sources.subjects import Subject, versions

@@ -21,7 +21,7 @@ from skilltrial.sources.git.bases import Base
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject, git_state, versions
 from skilltrial_core.analysis import refusals
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 from skilltrial_core.records.results import UnrunSkill
 
 

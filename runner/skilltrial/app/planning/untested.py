@@ -21,7 +21,7 @@ from skilltrial.sources.git.plumbing import GitError
 from skilltrial.sources.parsing import names
 from skilltrial.sources.relpaths import within
 from skilltrial.sources.repository import Repository
-from skilltrial.sources.subjects import Subject, git_state, versions
+from skilltrial.sources.subjects import Subject, git_state
 from skilltrial_core.text import join_names
 
 if TYPE_CHECKING:
@@ -124,6 +124,8 @@ def _why_cases_are_missing(
 
     Removing the cases is allowed if the skill itself was not edited. That gives only a warning.
     """
+    from skilltrial.sources.subjects import versions  # It is slow to import, and `list` seldom needs it.
+
     folders = locations.folders_in_tests(repo, skill)
     for submodule in repo.layout.view.uninitialized_submodules:
         if any(within(folder, submodule) or within(submodule, folder) for folder in folders):

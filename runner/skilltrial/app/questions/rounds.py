@@ -24,7 +24,7 @@ from skilltrial.engine.execution import (
     require_consent,
 )
 from skilltrial.engine.plan import ArmPlan, Experiment
-from skilltrial.masking import mask_record
+from skilltrial.masking.records import mask_record
 from skilltrial.reports.folder import ReportFolder
 from skilltrial.tree import digest_of
 from skilltrial_core.analysis.questions import round_results

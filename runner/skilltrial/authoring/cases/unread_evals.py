@@ -25,7 +25,7 @@ from skilltrial.sources.relpaths import ancestors, parent, within
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject
 from skilltrial.tree import Entry, Tree
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 _TEMPLATE_VARIABLE = re.compile(r"\{\{[^{}]*\}\}")
 _ANY_PLACEHOLDER = re.compile(rf"{_TEMPLATE_VARIABLE.pattern}|\$?\{{\w+\}}")

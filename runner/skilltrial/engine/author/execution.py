@@ -19,7 +19,8 @@ from skilltrial.engine.trial.agent_session import error_run
 from skilltrial.engine.trial.lifecycle import AgentRunner
 from skilltrial.engine.trial.sandbox_setup import SandboxSetup
 from skilltrial.errors import RunStopped
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.models import ModelClient, ModelError, ModelReply
 from skilltrial.sandboxes.protocol import Image, Sandbox
 from skilltrial_core.records.bundle import Ending, Run

@@ -19,7 +19,8 @@ from skilltrial.engine.trial.changes import expand_diffs, printable_path
 from skilltrial.judge import known_pairs
 from skilltrial.judge.known_pairs import ScreeningScore
 from skilltrial.judge.protocol import FileEvidence, Judge, JudgeRequest, JudgeResult
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.reporter import Warn
 from skilltrial.settings import Settings
 from skilltrial.tree import Tree, digest_of

@@ -18,7 +18,8 @@ from skilltrial.engine.trial.sandbox_setup import trial_labels
 from skilltrial.errors import RunStopped, SandboxUnavailable
 from skilltrial.judge import file_kinds
 from skilltrial.judge.file_kinds import FilePriority, FileRanker
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.settings import Settings
 from skilltrial.sources import relpaths
 from skilltrial.sources.git import linediff

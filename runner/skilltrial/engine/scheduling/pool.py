@@ -41,7 +41,7 @@ class ProgressCounter:
     """Counts the trials of a run, and shows the counts through the reporter."""
 
     def __init__(self, total: int, reporter: Reporter) -> None:
-        self.counts = TrialCounts(total)
+        self.counts = TrialCounts(total, Usage())
         self._reporter = reporter
         self._started_at = time.monotonic()
         self._causes_shown: set[str] = set()

@@ -9,7 +9,8 @@ from skilltrial.engine.plan import TrialSpec
 from skilltrial.engine.store import keys
 from skilltrial.engine.store.records import StoredRun, WorkspaceSnapshot
 from skilltrial.engine.store.trial_store import Store
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.models.providers.access import ModelAccess
 from skilltrial.settings import Settings
 from skilltrial_core.records.bundle import Grade, Run, Step, Trial

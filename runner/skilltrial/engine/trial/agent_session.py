@@ -1,8 +1,11 @@
 """Provides what an agent needs while it runs, and turns its result into the record of a run."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from attrs import evolve, frozen
 
@@ -17,11 +20,14 @@ from skilltrial.engine.trial.mcp_servers import McpServers
 from skilltrial.engine.trial.sandbox_setup import PLUGIN_FOLDER, PLUGIN_ROOT_VARIABLE, SandboxSetup
 from skilltrial.engine.trial.simulated_user import UserSession, UserSessionFactory
 from skilltrial.errors import RunStopped, SandboxError
-from skilltrial.gateway import Gateway, GatewaySession, Upstream
+from skilltrial.gateway import Gateway, Upstream
 from skilltrial.models.providers.access import ModelAccess
 from skilltrial.sandboxes.protocol import Sandbox
 from skilltrial.settings import Settings
 from skilltrial_core.records.bundle import Ending, Run, SkillEvidence, Usage
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.session import GatewaySession
 
 
 @frozen

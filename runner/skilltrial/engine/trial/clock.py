@@ -4,14 +4,18 @@ Delays that are not the agent's fault do not count: the gateway's queueing and r
 model server, the simulated user's replies, and pauses of the machine or the container.
 """
 
+from __future__ import annotations
+
 import threading
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from skilltrial.errors import RunStopped, SandboxError
-from skilltrial.gateway import GatewaySession
 from skilltrial.gateway.accounting.timing import TimeSpan, WaitTimer, seconds_covered
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.session import GatewaySession
 
 # All of these are in seconds.
 _PING_INTERVAL = 0.5

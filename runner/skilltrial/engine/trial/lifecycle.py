@@ -37,7 +37,8 @@ from skilltrial.engine.trial.sandbox_setup import SandboxSetup
 from skilltrial.engine.trial.unforced import SkillChoiceWatcher
 from skilltrial.engine.trial.workspace_setup import set_up_workspace
 from skilltrial.errors import SandboxError, SandboxLost, SandboxUnavailable
-from skilltrial.masking import SecretMask, mask_record
+from skilltrial.masking import SecretMask
+from skilltrial.masking.records import mask_record
 from skilltrial.sandboxes.protocol import FileChanges, Sandbox, SandboxProvider
 from skilltrial.settings import Settings
 from skilltrial.tree import Tree

@@ -1,14 +1,17 @@
 """Connects a case's simulated user to its model for the length of one trial."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
 from skilltrial.engine import redaction
 from skilltrial.engine.trial.sandbox_setup import SandboxSetup
-from skilltrial.gateway import Gateway, GatewaySession, Upstream
+from skilltrial.gateway import Gateway, Upstream
 from skilltrial.models.providers.access import ModelAccess
 from skilltrial.sandboxes.protocol import SandboxProvider
 from skilltrial.settings import Settings
@@ -16,6 +19,9 @@ from skilltrial.user import model_calls
 from skilltrial.user.redactor import TranscriptRedactor
 from skilltrial.user.simulated_user import SimulatedUser
 from skilltrial_core.records.bundle import UserActivity
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.session import GatewaySession
 
 
 @frozen

@@ -1,15 +1,20 @@
 """The provider for the small open models that the runner serves on this machine. They need no key."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skilltrial import extras
-from skilltrial.models.local import pins, runtimes
-from skilltrial.models.local.server import LlamaServer
+from skilltrial.models.local import pins
 from skilltrial.models.providers.access import LocalModelSpec, ModelAccess
 from skilltrial.models.providers.protocol import Provider
 from skilltrial.tree import digest_of
+
+if TYPE_CHECKING:
+    from skilltrial.models.local.runtimes import LlamaRuntime
 
 MODEL = pins.DEFAULT.name
 
@@ -37,6 +42,10 @@ class LocalProvider(Provider):
 @cache
 def _spec(model: pins.PinnedModel, folder: Path) -> LocalModelSpec:
     """Choose the model's runtime and return its spec. It is cached, so the agent and the judge share it."""
+    # These are slow to import, and a run on a hosted model does not need them.
+    from skilltrial.models.local import runtimes
+    from skilltrial.models.local.server import LlamaServer
+
     runtime = runtimes.choose(folder)
     make_server = partial(LlamaServer, model=model, runtime=runtime)
     return LocalModelSpec(
@@ -44,7 +53,7 @@ def _spec(model: pins.PinnedModel, folder: Path) -> LocalModelSpec:
     )
 
 
-def identity(model: pins.PinnedModel, runtime: runtimes.LlamaRuntime) -> str:
+def identity(model: pins.PinnedModel, runtime: LlamaRuntime) -> str:
     """Return a text that names everything that affects the model's answers.
 
     It is part of the keys of stored trials, so any change to its format makes those trials run again.

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from skilltrial.errors import UserError
-from skilltrial.sources.cases import locations, plugins
+from skilltrial.sources.cases import locations
 from skilltrial.sources.cases.loading import count, reader_for
 from skilltrial.sources.files.conventions import TESTS
 from skilltrial.sources.files.views import IGNORED_NAMES, is_link, resolve
 from skilltrial.sources.formats.table import EVAL_FOLDERS, OWN_FILE
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.git.bases import Base
-from skilltrial.sources.project import search
 from skilltrial.sources.relpaths import ancestors, join, overlap, within
 from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects import Subject, git_state
@@ -37,6 +36,10 @@ def changed_since(repo: Repository, subjects: Sequence[Subject], commit: str) ->
     paths = changed_paths(repo, commit)
     if not paths:
         return set()
+    # These are slow to import, and are not needed if nothing has changed.
+    from skilltrial.sources.cases import plugins
+    from skilltrial.sources.project import search
+
     edited = {subject.path for subject in subjects if _files_changed(repo, subject, commit)}
     has_changes_outside_tests = any(not within(path, TESTS) for path in paths)
     if has_changes_outside_tests:
@@ -66,6 +69,8 @@ def _manifest_changed_hooks(repo: Repository, subject: Subject, commit: str) -> 
     manifest_folders = [join(folder, ".claude-plugin") for folder in ancestors(subject.path)]
     if _changed_paths_and_folders(repo, commit).isdisjoint(manifest_folders):
         return False
+    from skilltrial.sources.cases import plugins
+
     try:
         return plugins.load_hooks(repo, subject) != plugins.load_hooks(repo.as_of(commit), subject)
     except UserError:  # One version of the manifest is invalid, and a run will say so.

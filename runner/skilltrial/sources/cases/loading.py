@@ -10,20 +10,19 @@ from attrs import Factory, define, evolve
 
 from skilltrial.case import Case, SubjectFiles
 from skilltrial.errors import UserError
-from skilltrial.sources.cases import eval_files, locations, plugins
+from skilltrial.sources.cases import eval_files, locations
 from skilltrial.sources.formats.mcp import plugin_servers
 from skilltrial.sources.formats.reader import CaseReader, NotACase
 from skilltrial.sources.formats.table import OWN_FILE
-from skilltrial.sources.formats.workspace import shared_environment, skill_copies
+from skilltrial.sources.formats.workspace import shared_environment
 from skilltrial.sources.layout import PLUGIN_MANIFEST
 from skilltrial.sources.parsing import names
 from skilltrial.sources.parsing.models import UnsupportedError
-from skilltrial.sources.project import workspace
 from skilltrial.sources.relpaths import join, parent
 from skilltrial.sources.repository import Repository
 from skilltrial.sources.subjects import Subject
 from skilltrial.sources.subjects.discovery import select_companion
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 
 @define
@@ -83,6 +82,11 @@ def read_found(
     search: locations.CaseSearch,
 ) -> LoadedCases:
     """Load the case files that a search found, and collect the errors in place of raising them."""
+    # `list` only counts cases, and would start more slowly if these were imported at the top.
+    from skilltrial.sources.cases import plugins
+    from skilltrial.sources.formats.workspace import skill_copies
+    from skilltrial.sources.project import workspace
+
     try:
         plugin, siblings = plugins.load_surroundings(repo, subject, subjects)
     except UserError as error:

@@ -8,7 +8,7 @@ from attrs import evolve, field, frozen
 
 from skilltrial.case import Case, Task
 from skilltrial.sources.formats.reader import CaseReader
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 # A function that takes a skill's aliases and returns whether a case is about that skill.
 IsAbout = Callable[[Collection[str]], bool]

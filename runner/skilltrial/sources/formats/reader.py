@@ -136,8 +136,9 @@ class CaseReader:
         for name in candidates:
             if name in present:
                 return join(folder, name)
+            lower_name = name.lower()
             for other in present:
-                if other.lower() == name.lower():
+                if other.lower() == lower_name:
                     return join(folder, other)
         return None
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from skilltrial.errors import UserError
-from skilltrial.sources.git import plumbing, remotes
+from skilltrial.sources.git import plumbing
 
 _ORIGIN_HEAD = "refs/remotes/origin/HEAD"
 _DEFAULT_BRANCH_NAMES = ("main", "master")
@@ -125,6 +125,8 @@ def _main_remote(root: Path) -> str | None:
 
 def _query_default_branch(root: Path, remote: str, base: Base) -> tuple[str, str] | None:
     """Ask a remote for its default branch and that branch's commit. Return None if it does not answer."""
+    from skilltrial.sources.git import remotes
+
     usual_names = [base.ref.removeprefix(f"{remote}/"), *_DEFAULT_BRANCH_NAMES]
     branches = remotes.query_branches(root, remote, usual_names)
     if not branches:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tomllib
 from typing import Any, ClassVar
 
 import yaml
@@ -108,6 +107,8 @@ def load_json(text: str, origin: str) -> Any:
 
 def load_toml(text: str, origin: str) -> dict[str, Any]:
     """Parse the TOML of the file `origin`. Raise `UserError` if it is invalid."""
+    import tomllib  # Most commands read no TOML.
+
     try:
         # Check dotted keys before parsing, because tomllib takes quadratic time on a long one.
         if any(key.count(".") > limits.NESTING for key in _TOML_KEY.findall(text)):

@@ -17,7 +17,7 @@ from skilltrial.sources.formats.workspace import shared_environment
 from skilltrial.sources.git import remotes
 from skilltrial.sources.parsing import text
 from skilltrial.tree import Tree
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 # Loads a skill that a case names under `skills`. It takes that name and the case's file.
 LoadCompanion = Callable[[str, str], SubjectFiles]

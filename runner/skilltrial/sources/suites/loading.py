@@ -17,7 +17,7 @@ from skilltrial.sources.suites import common, skillrank, toml_suite
 from skilltrial.sources.suites.common import LoadCompanion, SuiteContents
 from skilltrial.tree import Tree, digest_of
 from skilltrial_core.analysis.refusals import describe_refusals
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 # To add a format, write a module with a `FORMAT` and list it here. The first that fits a folder reads it.
 FORMATS = (

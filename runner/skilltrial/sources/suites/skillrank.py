@@ -12,7 +12,7 @@ from skilltrial.sources.parsing.models import StrictModel, UnsupportedError
 from skilltrial.sources.suites import common
 from skilltrial.sources.suites.common import SuiteContents, SuiteFormat
 from skilltrial.tree import Tree
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 
 @frozen(kw_only=True)

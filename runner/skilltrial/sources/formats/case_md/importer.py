@@ -8,7 +8,6 @@ from skilltrial.case import Case, Environment, Grading, Script, Task, UserSpec
 from skilltrial.errors import UserError
 from skilltrial.sources.files import trees
 from skilltrial.sources.formats.case_md import sections
-from skilltrial.sources.formats.protocol import CaseFolderLayout, CaseFormat
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.formats.workspace import shared_environment
 from skilltrial.sources.parsing import frontmatter, text
@@ -17,11 +16,6 @@ from skilltrial.tree import Tree
 
 PARTS = ("case.md", "fixture", "verifier", "Dockerfile", "setup.sh")
 _SCRIPTS = ("verify.sh", "solve.sh")
-
-
-def find(reader: CaseReader, folder: str) -> list[str]:
-    """Return the folder's `case.md` in a list, or an empty list if it has none."""
-    return [file] if (file := reader.child(folder, "case.md")) else []
 
 
 def companions(reader: CaseReader, file: str) -> tuple[str, ...]:
@@ -158,7 +152,3 @@ def _check_unused_files(reader: CaseReader, folder: str, *, has_dockerfile: bool
     if has_dockerfile or not unused:
         return []
     return [f"these files are not given to the agent, because they are outside fixture/: {', '.join(unused)}"]
-
-
-FOLDER = CaseFolderLayout(case_files=(PARTS[0],), input_folder="fixture", grader_folders=("verifier",))
-FORMAT = CaseFormat(find=find, read=read, companions=companions, inputs=inputs, refs=refs, folder=FOLDER)

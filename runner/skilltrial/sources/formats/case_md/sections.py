@@ -11,7 +11,6 @@ from attrs import Factory, define, fields, frozen
 
 from skilltrial.errors import UserError
 from skilltrial.mcp_servers import AnyMcpServer
-from skilltrial.sources.formats.mcp import server_table
 from skilltrial.sources.parsing import frontmatter, markdown, models, text, values
 from skilltrial.sources.parsing.markdown import Line, LineKind
 from skilltrial.sources.parsing.models import StrictModel, UnsupportedError
@@ -32,6 +31,13 @@ def _parse_env(value: Any, where: str) -> tuple[tuple[str, str], ...]:
     if name := next((name for name, _ in variables if name in values.RESERVED_VARIABLES), None):
         raise UserError(f"{where} has {name}, which skilltrial sets itself; remove it")
     return tuple(sorted(variables))
+
+
+def _parse_mcp(value: Any, where: str) -> tuple[AnyMcpServer, ...]:
+    """Parse the `mcp` key. Few cases have it, so its parser is imported only here."""
+    from skilltrial.sources.formats.mcp import server_table
+
+    return server_table.parse_servers(value, where)
 
 
 def _parse_user_turns(value: Any, where: str) -> int:
@@ -70,7 +76,7 @@ class FrontMatter(StrictModel):
     skills: Annotated[tuple[str, ...], values.parse_names] = ()
     env: Annotated[tuple[tuple[str, str], ...], _parse_env] = ()
     user_turns: Annotated[int, _parse_user_turns] | None = None
-    mcp: Annotated[tuple[AnyMcpServer, ...], server_table.parse_servers] = ()
+    mcp: Annotated[tuple[AnyMcpServer, ...], _parse_mcp] = ()
     arguments: Annotated[str, _parse_arguments] | None = None
     repository: Annotated[bool | str, _parse_repository] = False
     source: Literal["description", "body", "converted"] | None = None

@@ -4,7 +4,6 @@ import re
 
 from skilltrial.sources.formats.detection import skill_use
 from skilltrial.sources.formats.eval_lists import schema
-from skilltrial.sources.formats.graders.tool_calls import CallCountGrader, TranscriptGrader
 from skilltrial.sources.formats.imported.builder import CaseBuilder
 from skilltrial.sources.formats.matching.regexes import Pattern, RegexDialect
 from skilltrial.sources.parsing import text
@@ -55,10 +54,14 @@ def _add_text(builder: CaseBuilder, assertion: str, key: str) -> None:
             builder.add_file_check(kind, value, RegexDialect.LITERAL, wanted=True)
             builder.add_criterion(f"The file {value} was written.")
         case "trajectory_contains" if not skill_use.looks_for_skill_load(value, builder.reader.aliases):
+            from skilltrial.sources.formats.graders.tool_calls import TranscriptGrader
+
             builder.checks.append(TranscriptGrader(kind, Pattern(value, RegexDialect.LITERAL)))
         case "trajectory_contains" | "activation_evidence_contains":
             builder.skip_skill_use_check(assertion)
         case "tool_event_count_gte" if re.fullmatch(r"[0-9]{1,9}", value):
+            from skilltrial.sources.formats.graders.tool_calls import CallCountGrader
+
             builder.checks.append(CallCountGrader(kind, (), int(value)))
         case "exit_status" if _SUCCESS_STATUS.fullmatch(value):
             pass

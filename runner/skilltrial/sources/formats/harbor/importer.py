@@ -16,7 +16,7 @@ from skilltrial.sources.parsing import frontmatter, models, structured
 from skilltrial.sources.parsing.models import UnsupportedError
 from skilltrial.sources.parsing.names import install_name
 from skilltrial.sources.relpaths import join, parent
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--(?=.*-->)|#).*canary.*(?:\n|\Z))+", re.IGNORECASE)
 _HEADING = r"##[ \t]+(prompt|(?:role|scene):[\w.-]+|user-persona)[ \t]*$"

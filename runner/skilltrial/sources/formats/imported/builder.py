@@ -1,9 +1,15 @@
-"""Build one case from the parts that an importer finds in an eval."""
+"""Build one case from the parts that an importer finds in an eval.
+
+The graders are imported where they are used, because they are slow to import and many evals have none.
+"""
+
+from __future__ import annotations
 
 import posixpath
 import shlex
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from attrs import Factory, define
 
@@ -11,16 +17,17 @@ from skilltrial.case import Case, Environment, Grading, Script, Task, UserSpec
 from skilltrial.errors import UserError
 from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.sources.formats.detection import eval_files, skill_use
-from skilltrial.sources.formats.graders.base import BaseGrader, FileGrader, Messages, TextGrader
-from skilltrial.sources.formats.graders.tool_calls import CallCountGrader, CallPattern
 from skilltrial.sources.formats.matching.regexes import Pattern, RegexDialect, glob, invalid_pattern_error
-from skilltrial.sources.formats.mcp import server_table
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.formats.workspace import fixtures
 from skilltrial.sources.parsing import text, values
 from skilltrial.sources.parsing.models import UnsupportedError
 from skilltrial.sources.relpaths import ancestors, join, relative, within
 from skilltrial.tree import Entry, Tree
+
+if TYPE_CHECKING:
+    from skilltrial.sources.formats.graders.base import BaseGrader, Messages
+    from skilltrial.sources.formats.graders.tool_calls import CallPattern
 
 DEFAULT_RUBRIC = "Does what was asked, correctly and completely."
 _SETUP_NETWORK_NOTE = "the case's set-up commands can reach the network only with --allow-network"
@@ -187,6 +194,8 @@ class CaseBuilder:
         turn: int | None = None,
     ) -> None:
         """Add a check that the agent's messages match a pattern or, if `wanted` is false, do not."""
+        from skilltrial.sources.formats.graders.base import TextGrader
+
         self.checks.append(TextGrader(name, (pattern,), wanted, messages, turn))
 
     def add_file_check(
@@ -201,6 +210,8 @@ class CaseBuilder:
         must_exist: bool = False,
     ) -> None:
         """Add a check that the workspace has, or does not have, a file that matches a glob and `content`."""
+        from skilltrial.sources.formats.graders.base import FileGrader
+
         path = fixtures.workspace_path(path, self.where)
         self.checks.append(FileGrader(name, path, glob(path, dialect), wanted, content, kinds, must_exist))
 
@@ -209,6 +220,8 @@ class CaseBuilder:
 
         A check for a call that loads a skill or reads its files is left out.
         """
+        from skilltrial.sources.formats.graders.tool_calls import CallCountGrader
+
         target = " ".join(pattern.source for pattern in (call.command, call.path) if pattern)
         if loads_a_skill(call) or skill_use.looks_for_skill_load(target, self.reader.aliases):
             self.skip_skill_use_check(f"{name} {target}".strip())
@@ -219,6 +232,8 @@ class CaseBuilder:
 
     def finish(self) -> Case:
         """Return the case. Raise `UnsupportedError` if it is refused, or `UserError` for a mistake in it."""
+        from skilltrial.sources.formats.mcp import server_table
+
         fixture = fixtures.merge(self._fixture, self.where)
         for server in self.servers:
             if missing := server_table.missing_script(server, fixture):

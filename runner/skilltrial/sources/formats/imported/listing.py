@@ -14,7 +14,7 @@ from skilltrial.sources.formats.protocol import CaseFormat, TriggerQuery
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.parsing import structured, text, values
 from skilltrial.sources.parsing.models import UnsupportedError, get_raw
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 if TYPE_CHECKING:
     from skilltrial.sources.formats.imported.builder import CaseBuilder

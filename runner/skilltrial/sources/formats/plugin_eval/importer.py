@@ -17,7 +17,7 @@ from skilltrial.sources.parsing import values
 from skilltrial.sources.parsing.models import UnsupportedError
 from skilltrial.sources.relpaths import join, parent, relative, within
 from skilltrial.tree import Tree
-from skilltrial_core.records.bundle import RefusedCase
+from skilltrial_core.records.refusals import RefusedCase
 
 _SLASH_COMMAND = re.compile(r"/[\w:-]{1,130}(?!\S)")
 _DEFAULT_TURNS, _DEFAULT_SECONDS = 10, 300

@@ -14,6 +14,7 @@ from skilltrial.sources.parsing import values
 from skilltrial.sources.parsing.models import get_raw
 from skilltrial.sources.relpaths import ancestors, join, parent, within
 
+TASK, CRITERIA = "task.md", "criteria.json"  # The two files of a scenario.
 _MANIFESTS = ("tile.json", ".tessl-plugin/plugin.json")
 _CLAUDE_MANIFEST = ".claude-plugin/plugin.json"
 
