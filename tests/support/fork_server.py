@@ -150,7 +150,7 @@ def _preload(request):
 
 
 def _make_json_converters():
-    """Make cattrs generate the functions that read and write each stored document that is imported."""
+    """Make cattrs generate the functions that read each stored document that is imported."""
     import attrs
 
     from skilltrial_core.records import codec
@@ -160,7 +160,6 @@ def _make_json_converters():
     documents = [cls for cls in classes if attrs.has(cls) and _is_document(attrs.fields_dict(cls))]
     for document in documents:
         codec._converter.get_structure_hook(document)
-        codec._converter.get_unstructure_hook(document)
 
 
 def _is_document(fields):

@@ -14,6 +14,7 @@ from enum import StrEnum
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
+import attr
 import attrs
 from cattrs import Converter, transform_error
 from cattrs.cols import homogenous_tuple_structure_factory, mapping_structure_factory
@@ -64,7 +65,8 @@ def loads(text: str | bytes, cls: type[T]) -> T:
 
 def to_data(document: object) -> Any:
     """Convert a record into plain dicts and lists."""
-    return _converter.unstructure(document)
+    # cattrs would first generate code for each class, which takes longer than converting most documents.
+    return attr.asdict(document) if attrs.has(type(document)) else document
 
 
 def from_data(data: object, cls: type[T]) -> T:
@@ -215,7 +217,7 @@ def _check_format(found: object, newest: int) -> None:
         )
 
 
-_converter = Converter(unstruct_collection_overrides={tuple: list})
+_converter = Converter()
 _converter.register_structure_hook(str, _read_string)
 _converter.register_structure_hook(bool, _read_bool)
 _converter.register_structure_hook(int, _read_int)
@@ -225,6 +227,3 @@ _converter.register_structure_hook_factory(_is_optional, _make_optional_hook)
 _converter.register_structure_hook_factory(_is_container, _make_container_hook)
 # cattrs forgets its hooks whenever it meets a new type of container, and would generate each record's again.
 _converter.register_structure_hook_factory(attrs.has, functools.cache(_make_record_hook))
-_converter.register_unstructure_hook_factory(
-    attrs.has, functools.cache(_converter.gen_unstructure_attrs_fromdict)
-)

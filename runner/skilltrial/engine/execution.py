@@ -8,7 +8,6 @@ from skilltrial import interrupts
 from skilltrial.engine import consent, forced_pairs, preflight, redaction
 from skilltrial.engine.context import RunContext
 from skilltrial.engine.images import ensure_case_image
-from skilltrial.engine.permission_checks import check_permissions
 from skilltrial.engine.plan import Experiment
 from skilltrial.engine.scheduling.dispatcher import Dispatcher
 from skilltrial.engine.scheduling.loading_scheduler import LoadingScheduler
@@ -202,8 +201,11 @@ def execute_all(
             records, prepared.experiment, prepared.images, prepared.source, context.pair_judge
         )
         bundle = _make_bundle(prepared, records, loading, started_at, stopped, lost)
-        checks = check_permissions(prepared.experiment, records, prepared.images, context.store)
-        bundle = evolve(bundle, permission_checks=checks)
+        if prepared.experiment.edits:
+            from skilltrial.engine.permission_checks import check_permissions
+
+            checks = check_permissions(prepared.experiment, records, prepared.images, context.store)
+            bundle = evolve(bundle, permission_checks=checks)
         deliver(prepared.experiment, redaction.mask_bundle(bundle, context.settings, prepared.experiment))
 
     def finish_active() -> None:

@@ -6,6 +6,8 @@ from attrs import field, frozen
 
 from skilltrial.gateway.lenient_json import Json
 
+GATEWAY_ERROR_PREFIX = "skilltrial gateway: "  # It marks an error message that is not the server's.
+
 
 class RequestRefused(Exception):
     """The gateway does not forward a request. `status` is the HTTP status that the client gets."""

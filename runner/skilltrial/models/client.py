@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import evolve, frozen
 
 from skilltrial.gateway.lenient_json import Json, as_objects, get_object
-from skilltrial.gateway.server.reply_writer import GATEWAY_ERROR_PREFIX
+from skilltrial.gateway.request import GATEWAY_ERROR_PREFIX
 
 if TYPE_CHECKING:
     import anthropic

@@ -55,6 +55,7 @@ class Repository:
                 f"{folder} is not in a git repository; go to the one with your skills, or run `git init`"
             ) from None
 
+    @cached_per_repository
     def head(self) -> str | None:
         """Return the commit of HEAD, or None before the first commit."""
         return plumbing.resolve_commit(self.root, "HEAD")

@@ -15,13 +15,11 @@ from skilltrial.gateway import Gateway, Upstream
 from skilltrial.models.providers.access import ModelAccess
 from skilltrial.sandboxes.protocol import SandboxProvider
 from skilltrial.settings import Settings
-from skilltrial.user import model_calls
-from skilltrial.user.redactor import TranscriptRedactor
-from skilltrial.user.simulated_user import SimulatedUser
 from skilltrial_core.records.bundle import UserActivity
 
 if TYPE_CHECKING:
     from skilltrial.gateway.session import GatewaySession
+    from skilltrial.user.simulated_user import SimulatedUser
 
 
 @frozen
@@ -54,6 +52,11 @@ class UserSessionFactory:
         The user has its own gateway session, so its calls count neither in the arm's tokens nor as evidence
         that the skill was loaded.
         """
+        # These are slow to import, and most cases have no simulated user.
+        from skilltrial.user import model_calls
+        from skilltrial.user.redactor import TranscriptRedactor
+        from skilltrial.user.simulated_user import SimulatedUser
+
         access = self.access
         assert access and setup.user and setup.hidden_from_user
         with self.gateway.session(self.upstream_for(access), access.model) as session:

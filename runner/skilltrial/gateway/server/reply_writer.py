@@ -13,9 +13,8 @@ from typing import Protocol
 from skilltrial.gateway import sse
 from skilltrial.gateway.dialects.protocol import Dialect
 from skilltrial.gateway.lenient_json import Json
+from skilltrial.gateway.request import GATEWAY_ERROR_PREFIX
 from skilltrial.gateway.upstream.faults import Fault
-
-GATEWAY_ERROR_PREFIX = "skilltrial gateway: "  # It marks an error message that is not the server's.
 
 _JSON_HEADERS = {"content-type": "application/json"}
 _ERROR_HEADERS = _JSON_HEADERS | {"x-should-retry": "false"}  # The gateway has already done the retrying.

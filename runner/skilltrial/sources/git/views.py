@@ -189,10 +189,22 @@ class WorkTreeView(GitView):
         self._real_folders = {".": True}
         if snapshot is None:
             self._add_repository(".")
-        output = plumbing.try_run(root, "config", "--bool", "--get-regexp", r"^core\.(filemode|symlinks)$")
-        config = dict(line.split() for line in (output or "").splitlines())
-        self._disk_has_modes = config.get("core.filemode") != "false"
-        self._disk_has_links = config.get("core.symlinks") != "false"
+
+    @cached_property
+    def _unsupported_by_disk(self) -> set[str]:
+        """Return which of the settings `core.filemode` and `core.symlinks` are false."""
+        pattern = r"^core\.(filemode|symlinks)$"
+        output = plumbing.try_run(self.root, "config", "--bool", "--get-regexp", pattern) or ""
+        config = dict(line.split() for line in output.splitlines())
+        return {name for name, value in config.items() if value == "false"}
+
+    @property
+    def _disk_has_modes(self) -> bool:
+        return "core.filemode" not in self._unsupported_by_disk
+
+    @property
+    def _disk_has_links(self) -> bool:
+        return "core.symlinks" not in self._unsupported_by_disk
 
     def _add_repository(self, repository: str) -> None:
         """Add the files of one repository to the view, and then those of the repositories nested in it."""

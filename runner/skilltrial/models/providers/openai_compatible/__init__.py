@@ -12,7 +12,6 @@ from skilltrial.errors import UserError
 from skilltrial.gateway import model_names
 from skilltrial.models.providers import openai
 from skilltrial.models.providers.access import ModelAccess
-from skilltrial.models.providers.openai_compatible.adapter import OpenAIAdapter
 from skilltrial.models.providers.protocol import Provider
 
 PREFIX = "openai"
@@ -45,6 +44,8 @@ class OpenAICompatibleProvider(Provider):
         upstream = openai.find_upstream(environ)
         if upstream is None:
             return None
+        from skilltrial.models.providers.openai_compatible.adapter import OpenAIAdapter
+
         adapter = OpenAIAdapter(upstream.credential, upstream.headers)
         name = f"{PREFIX}:{model_names.without_prefix(model)}"
         return ModelAccess(name, evolve(upstream, api=_DIALECT, adapter=adapter))
