@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Protocol
 
 from attrs import evolve, frozen
 
-from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.tree import Entry, Tree, digest_of
-from skilltrial_core.records.provenance import Provenance
 from skilltrial_core.records.subjects import SubjectKind
 
 if TYPE_CHECKING:
+    from skilltrial.mcp_servers import AnyMcpServer
     from skilltrial_core.records.bundle import CheckResult, Run
+    from skilltrial_core.records.provenance import Provenance
 
 ANY_HOST = "*"  # In a list of hosts, this allows every public host.
 SKILL_FILE = "SKILL.md"  # The main file of a skill.

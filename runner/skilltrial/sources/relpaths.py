@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator
 
 def join(folder: str, *names: str) -> str:
     """Join the parts of a path, leaving out any part that is "."."""
-    return "/".join([part for part in (folder, *names) if part != "."]) or "."
+    parts = (folder, *names)
+    return "/".join([part for part in parts if part != "."] if "." in parts else parts) or "."
 
 
 def parent(path: str) -> str:

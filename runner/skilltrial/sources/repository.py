@@ -99,7 +99,7 @@ class Repository:
         work_tree = self.layout.view
         if work_tree.not_on_disk:
             return SparseFolderView(work_tree, include_disk=self.snapshot is None)
-        return FolderView(self.root)
+        return work_tree.disk
 
     @cached_per_repository
     def layout_at(self, commit: str) -> RepoLayout[CommitView]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from skilltrial.errors import UserError
 from skilltrial.sources.cases import locations
-from skilltrial.sources.cases.loading import count, reader_for
+from skilltrial.sources.cases.loading import cached_search, count, reader_for
 from skilltrial.sources.files.conventions import TESTS
 from skilltrial.sources.files.views import IGNORED_NAMES, is_link, resolve
 from skilltrial.sources.formats.table import EVAL_FOLDERS, OWN_FILE
@@ -151,9 +151,9 @@ def _cases_or_companions_changed(
         if any(within(path, mirror) and _belongs_to_a_case(repo, path, mirror) for path in paths):
             return True
 
-    reader = reader_for(repo, subject, subjects)
     eval_folders = {join(subject.path, name) for name in EVAL_FOLDERS}
-    eval_folders.update(locations.own_eval_folders(reader, subject))
+    if subject.path in touched:  # The folders on disk may have another letter case.
+        eval_folders.update(locations.own_eval_folders(reader_for(repo, subject, ()), subject))
     if task := repo.layout.task_around(subject.path):
         eval_folders.add(task)
     if not touched.isdisjoint(eval_folders):
@@ -168,7 +168,8 @@ def _cases_or_companions_changed(
 
     was_subject_removed = _was_a_subject_removed(repo, commit)
     try:
-        for case_file in locations.find_case_files(repo, reader, subject).files:
+        reader, search = cached_search(repo, subject)
+        for case_file in search.files:
             if not touched.isdisjoint(_path_and_link_targets(repo, case_file.watched_path)):
                 return True
             if not touched.isdisjoint(case_file.format.inputs(reader, case_file.path)):

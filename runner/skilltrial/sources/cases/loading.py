@@ -1,6 +1,5 @@
 """Load a subject's cases from its case files, and collect the errors, warnings and refused cases."""
 
-import functools
 import posixpath
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from skilltrial.sources.layout import PLUGIN_MANIFEST
 from skilltrial.sources.parsing import names
 from skilltrial.sources.parsing.models import UnsupportedError
 from skilltrial.sources.relpaths import join, parent
-from skilltrial.sources.repository import Repository
+from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects import Subject
 from skilltrial.sources.subjects.discovery import select_companion
 from skilltrial_core.records.refusals import RefusedCase
@@ -130,6 +129,16 @@ def read_found(
     return loaded
 
 
+@cached_per_repository
+def cached_search(repo: Repository, subject: Subject) -> tuple[CaseReader, locations.CaseSearch]:
+    """Find a subject's case files once, for callers that only ask about them and do not load the cases.
+
+    The reader remembers what it has parsed, but cannot load companions. Do not change the search result.
+    """
+    reader = reader_for(repo, subject, ())
+    return reader, locations.find_case_files(repo, reader, subject)
+
+
 def count(repo: Repository, subject: Subject) -> int:
     """Count a subject's cases. Broken and refused cases count too, so that a run reports them."""
     return count_with_refusals(repo, subject, with_refusals=False)[0]
@@ -139,9 +148,8 @@ def count_with_refusals(
     repo: Repository, subject: Subject, *, with_refusals: bool = True
 ) -> tuple[int, list[RefusedCase]]:
     """Return the number of a subject's cases, and those that are refused. No fixture is read."""
-    reader = reader_for(repo, subject, ())
     try:
-        search = locations.find_case_files(repo, reader, subject)
+        reader, search = cached_search(repo, subject)
     except UserError:
         return 1, []  # Count the error as a broken case.
     total = len(search.errors)
@@ -160,9 +168,10 @@ def count_with_refusals(
 
 def repository_refs(repo: Repository, subject: Subject) -> set[str]:
     """Return the refs that a subject's cases name under `repository`. A broken case is passed over."""
-    reader, refs = reader_for(repo, subject, ()), set[str]()
+    refs: set[str] = set()
     with suppress(UserError):
-        for case_file in locations.find_case_files(repo, reader, subject).files:
+        reader, search = cached_search(repo, subject)
+        for case_file in search.files:
             with suppress(UserError):
                 refs.update(case_file.format.refs(reader, case_file.path))
     return refs
@@ -213,13 +222,13 @@ def from_folder(folder: Path) -> list[Case]:
 
 def reader_for(repo: Repository, subject: Subject, subjects: Sequence[Subject]) -> CaseReader:
     """Return the reader through which formats read a subject's case files and load its companions."""
-
-    @functools.cache
-    def load_files(companion: Subject) -> SubjectFiles:
-        return companion.load_files(repo)
+    loaded: dict[Subject, SubjectFiles] = {}
 
     def load_companion(query: str, origin: str) -> SubjectFiles:
-        return load_files(select_companion(subjects, subject, query, origin))
+        companion = select_companion(subjects, subject, query, origin)
+        if companion not in loaded:
+            loaded[companion] = companion.load_files(repo)
+        return loaded[companion]
 
     index = eval_files.index(repo)
     return CaseReader(

@@ -81,7 +81,14 @@ def find_case_files(repo: Repository, reader: CaseReader, subject: Subject) -> C
     already_found = {case_file.path for case_file in search.files}
     other_files = eval_files.index(repo).files_of(subject.path, eval_folders, already_found)
     _add_other_eval_files(reader, subject, other_files, search)
-    _record_hidden_evals(repo, reader, subject, search)
+    return search
+
+
+def find_all_evals(repo: Repository, reader: CaseReader, subject: Subject) -> CaseSearch:
+    """Find a subject's case files, and complete `unread` with the other evals that no agent gets."""
+    search = find_case_files(repo, reader, subject)
+    if subject.kind.is_invoked:
+        _record_hidden_evals(repo, reader, subject, search)
     return search
 
 

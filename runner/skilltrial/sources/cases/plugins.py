@@ -353,7 +353,7 @@ class _SurroundingsSearch:
         self._subject = subject
         self._view = repo.layout.view
         self.index = _plugin_index(repo, self.plugin, subjects)
-        self._is_hidden: Callable[[str], bool] = repo.layout.hidden_from(subject.path)
+        self._layout = repo.layout
         self._above_subject = set(ancestors(subject.path))
         self._used_names = {subject.name}
         self._pending: list[_SourceFile] = []
@@ -388,6 +388,14 @@ class _SurroundingsSearch:
                 else:
                     self._add_files(path)
             yield
+
+    @cached_property
+    def _hidden_test(self) -> Callable[[str], bool]:
+        """The test for hidden paths. It is slow to make, and most skills refer to no path."""
+        return self._layout.hidden_from(self._subject.path)
+
+    def _is_hidden(self, path: str) -> bool:
+        return self._hidden_test(path)
 
     def _subagent_file(self) -> list[str]:
         """Return the path of the plugin's subagent that the subject's front matter names, if it names one."""

@@ -18,7 +18,7 @@ __all__ = ["TriggerQuery", "load"]
 def load(repo: Repository, subject: Subject) -> list[TriggerQuery]:
     """Return the distinct queries of all the subject's evals, each with the workspace of its eval."""
     reader = reader_for(repo, subject, discover(repo))
-    search = locations.find_case_files(repo, reader, subject)
+    search = locations.find_all_evals(repo, reader, subject)
     for path in search.unread:
         filename = path.rpartition("/")[2].lower()
         if "trigger" in filename and filename.endswith(".json"):

@@ -29,7 +29,7 @@ def paths_of(repo: Repository, subject: Subject) -> dict[str, str]:
     """Map each file or folder of a subject's unread evals to the reason why it is not read."""
     reader = reader_for(repo, subject, ())
     try:
-        search = locations.find_case_files(repo, reader, subject)
+        search = locations.find_all_evals(repo, reader, subject)
         case_folders = eval_files.index(repo).case_folders.get(subject.path, [])
         eval_folders = [
             folder
@@ -50,7 +50,7 @@ def without_subject(repo: Repository, *, in_full: bool = False) -> list[str]:
     for subject in discover(repo):
         with suppress(UserError):
             subject_reader = reader_for(repo, subject, ())
-            search = locations.find_case_files(repo, subject_reader, subject)
+            search = locations.find_all_evals(repo, subject_reader, subject)
             known |= _known_paths(subject_reader, search)
             loaded_case_folders |= {parent(file.path) for file in search.files if file.owns_its_folder}
     reasons = {

@@ -184,7 +184,7 @@ class WorkTreeView(GitView):
         self.uninitialized_submodules: dict[str, str] = {}
         # Git does not notice edits to these files, which are marked assume-unchanged or skip-worktree.
         self._unwatched: set[str] = set()
-        self._disk = FolderView(root)
+        self.disk = FolderView(root)
         self._file_infos: dict[str, FileInfo | None] = {}
         self._real_folders = {".": True}
         if snapshot is None:
@@ -230,7 +230,7 @@ class WorkTreeView(GitView):
             self.entries[path] = GitEntry(repository, mode, object_id)
             if stage != "0":
                 self.unmerged.add(path)
-            if tag in "Ss" and self._disk.file_info(path) is None:
+            if tag in "Ss" and self.disk.file_info(path) is None:
                 self.not_on_disk.add(path)
             elif tag == "S" or tag.islower():
                 self._unwatched.add(path)
@@ -241,7 +241,7 @@ class WorkTreeView(GitView):
     def _is_real_folder(self, folder: str) -> bool:
         """Return whether no part of a folder's path has been replaced on disk by a link or a file."""
         if folder not in self._real_folders:
-            is_real = self._is_real_folder(parent(folder)) and self._disk.file_info(folder) is None
+            is_real = self._is_real_folder(parent(folder)) and self.disk.file_info(folder) is None
             self._real_folders[folder] = is_real
         return self._real_folders[folder]
 
@@ -263,7 +263,7 @@ class WorkTreeView(GitView):
             return self._stored_file_info(path)
         if not self._is_real_folder(parent(path)):
             return None
-        info = self._disk.file_info(path)
+        info = self.disk.file_info(path)
         if info is None or info.link is not None or entry.mode is None:
             return info
         if entry.mode == LINK_MODE and not self._disk_has_links:
@@ -276,11 +276,11 @@ class WorkTreeView(GitView):
 
     def sizes(self, paths: Sequence[str]) -> list[int]:
         """Return the size of each file in bytes."""
-        return self._from_disk_or_git(paths, self._disk.sizes, self.blobs.sizes)
+        return self._from_disk_or_git(paths, self.disk.sizes, self.blobs.sizes)
 
     def read(self, paths: Sequence[str]) -> list[bytes]:
         """Return the content of each file."""
-        return self._from_disk_or_git(paths, self._disk.read, self.blobs.read)
+        return self._from_disk_or_git(paths, self.disk.read, self.blobs.read)
 
     def ids_if_added(self, paths: Sequence[str]) -> list[str]:
         """Return the blob ids that `git add` would give these files."""

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Mapping
 
 _MAX_FILENAME_BYTES = 100  # This leaves room for suffixes such as `.results.json`.
+_UNSAFE_CHARACTERS = re.compile(r"[^\w.-]+")
+_REPEATED_DOTS = re.compile(r"\.{2,}")
 _WINDOWS_DEVICE_NAME = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 def safe_filename(name: str, fallback: str) -> str:
     """Turn any text into a file name. Use `fallback` if nothing of the text is left."""
-    slug = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", name))
-    slug = re.sub(r"\.{2,}", ".", slug)
+    slug = _UNSAFE_CHARACTERS.sub("-", unicodedata.normalize("NFC", name))
+    slug = _REPEATED_DOTS.sub(".", slug)
     slug = slug.encode()[:_MAX_FILENAME_BYTES].decode(errors="ignore").strip(".-") or fallback
     return f"_{slug}" if _WINDOWS_DEVICE_NAME.fullmatch(slug) else slug
 

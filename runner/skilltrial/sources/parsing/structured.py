@@ -10,6 +10,7 @@ from skilltrial import limits
 from skilltrial.errors import UserError
 
 _MAX_VALUES = 100_000
+_TEXT_TAG = "tag:yaml.org,2002:str"
 _TOO_DEEP = f"is nested over {limits.NESTING} levels deep"
 _TOML_KEY = re.compile(r"(?m)^[\w\-. \t\[]+(?=[=\]])")
 
@@ -43,6 +44,12 @@ class _TextLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignor
     """
 
     yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """Build a value. Most values are text, which needs none of the general method's slow checks."""
+        if node.tag == _TEXT_TAG and isinstance(node, yaml.ScalarNode):
+            return node.value
+        return super().construct_object(node, deep)
 
     def construct_literal(self, node: yaml.ScalarNode) -> object:
         """Return a number or a boolean, or its text if converting it would change how it prints."""

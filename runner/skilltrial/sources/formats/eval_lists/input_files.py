@@ -48,7 +48,8 @@ def add_to_workspace(builder: CaseBuilder, names: Sequence[str], prompt: str) ->
             if fixture.get(entry.path) not in (None, entry):
                 raise UserError(f"{where}: two files would be {entry.path} in the workspace; rename one")
         fixture |= placed
-    builder.add_files(fixture, ".")
+    if fixture:
+        builder.add_files(fixture, ".")
     if skill_files:
         builder.notes.append(
             "the skill's own files are left out of the workspace, so that the `none` arm does not get them: "

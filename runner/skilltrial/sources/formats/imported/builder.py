@@ -15,7 +15,6 @@ from attrs import Factory, define
 
 from skilltrial.case import Case, Environment, Grading, Script, Task, UserSpec
 from skilltrial.errors import UserError
-from skilltrial.mcp_servers import AnyMcpServer
 from skilltrial.sources.formats.detection import eval_files, skill_use
 from skilltrial.sources.formats.matching.regexes import Pattern, RegexDialect, glob, invalid_pattern_error
 from skilltrial.sources.formats.reader import CaseReader
@@ -26,6 +25,7 @@ from skilltrial.sources.relpaths import ancestors, join, relative, within
 from skilltrial.tree import Entry, Tree
 
 if TYPE_CHECKING:
+    from skilltrial.mcp_servers import AnyMcpServer
     from skilltrial.sources.formats.graders.base import BaseGrader, Messages
     from skilltrial.sources.formats.graders.tool_calls import CallPattern
 
