@@ -63,7 +63,7 @@ def loads(text: str | bytes, cls: type[T]) -> T:
     return from_data(data, cls)
 
 
-def to_data(document: object) -> Any:
+def to_data(document: Any) -> Any:
     """Convert a record into plain dicts and lists."""
     # cattrs would first generate code for each class, which takes longer than converting most documents.
     return attr.asdict(document) if attrs.has(type(document)) else document

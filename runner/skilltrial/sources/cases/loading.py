@@ -141,17 +141,27 @@ def cached_search(repo: Repository, subject: Subject) -> tuple[CaseReader, locat
 
 def count(repo: Repository, subject: Subject) -> int:
     """Count a subject's cases. Broken and refused cases count too, so that a run reports them."""
-    return count_with_refusals(repo, subject, with_refusals=False)[0]
+    reader = reader_for(repo, subject, ())
+    try:
+        search = locations.find_case_files(repo, reader, subject)
+    except UserError:
+        return 1  # Count the error as a broken case.
+    return _count_found(reader, search, with_refusals=False)[0]
 
 
-def count_with_refusals(
-    repo: Repository, subject: Subject, *, with_refusals: bool = True
-) -> tuple[int, list[RefusedCase]]:
+def count_with_refusals(repo: Repository, subject: Subject) -> tuple[int, list[RefusedCase]]:
     """Return the number of a subject's cases, and those that are refused. No fixture is read."""
     try:
         reader, search = cached_search(repo, subject)
     except UserError:
-        return 1, []  # Count the error as a broken case.
+        return 1, []
+    return _count_found(reader, search, with_refusals=True)
+
+
+def _count_found(
+    reader: CaseReader, search: locations.CaseSearch, *, with_refusals: bool
+) -> tuple[int, list[RefusedCase]]:
+    """Count the cases that a search found. Without `with_refusals`, only whole files are seen as refused."""
     total = len(search.errors)
     refused: list[RefusedCase] = []
     for case_file in search.files:
