@@ -120,6 +120,9 @@ class Checkout(Protocol):
     def documents(self) -> Tree:
         """Return the Markdown and text documents, as far as they fit in a limit."""
 
+    def sizes(self, paths: Sequence[str]) -> list[int]:
+        """Return the size of each of these files in bytes. A file in Git LFS counts with its content."""
+
     def read(self, paths: Collection[str]) -> Tree:
         """Return those of these files that the checkout has."""
 

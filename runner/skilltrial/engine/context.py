@@ -230,7 +230,7 @@ def _check_models_are_ready(
         used = {role: access for role, access in roles.items() if access}
         notices += providers.check_ready(used, budget=settings.budget, dry_run=settings.dry_run)
     for notice in dict.fromkeys(notices):
-        reporter.say(notice)
+        reporter.warn(notice)
 
 
 def _read_agent_env(names: Sequence[str], credentials: set[str], reporter: Reporter) -> Mapping[str, str]:

@@ -36,7 +36,7 @@ def cached_per_repository(function: _Function) -> _Function:
 
 @frozen
 class Repository:
-    """A git repository. It lists its files only once, so open it again to see files that were added later."""
+    """A git repository. It lists its files only once, so open it again to see later files and commits."""
 
     root: Path
     snapshot: CommitView | None = field(default=None, eq=False, repr=False)  # It replaces the working tree.
@@ -64,6 +64,7 @@ class Repository:
         """Return the base that `ref` names. With no `ref`, return the default branch, if there is one."""
         return bases.default_base(self.root) if ref is None else bases.named_base(self.root, ref)
 
+    @cached_per_repository
     def merge_base(self, base: Base) -> str | None:
         """Return the commit at which this branch left the base.
 

@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from skilltrial import limits
+from skilltrial.app.drafting import own_code
 from skilltrial.app.workflow.checkout import fetch_pinned_commits
 from skilltrial.sources import cases, subjects
 from skilltrial.sources.repository import Repository
@@ -249,6 +250,18 @@ def test_an_lfs_file_gets_its_content_or_the_case_is_refused(tmp_path):
     assert (folder / "data/m.bin").read_bytes() == content
     assert (folder / "sample.txt").read_text() == pointer
     assert git(folder, "status", "--porcelain") == b""
+
+
+def test_an_author_gets_no_lfs_file_whose_content_is_over_the_limit(tmp_path):
+    files = {".gitattributes": "*.bin filter=lfs -text\n"}
+    objects = {}
+    for name, size in (("small.bin", 700), ("large.bin", limits.DOCUMENT_BYTES + 1)):
+        sha256 = hashlib.sha256(bytes(size)).hexdigest()
+        files[name] = f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256}\nsize {size}\n"
+        objects[f".git/lfs/objects/{sha256[:2]}/{sha256[2:4]}/{sha256}"] = bytes(size)
+    opened = Repository(project(tmp_path, files).write(objects).root)
+    for_author = own_code.files_for_author(opened, subjects.discover(opened)[0])
+    assert (len(for_author.by_path["small.bin"].data), for_author.get("large.bin")) == (700, None)
 
 
 def test_a_dockerfile_gets_only_the_files_that_it_copies(tmp_path):

@@ -40,7 +40,7 @@ def files_for_author(repo: Repository, subject: Subject) -> Tree:
     paths = sorted(
         (path for path in files.paths if not is_secret_file(path)), key=lambda path: path.count("/")
     )
-    sizes = repo.layout_at(files.commit).view.sizes(paths[: limits.FIXTURE_FILES])
+    sizes = files.sizes(paths[: limits.FIXTURE_FILES])
     chosen, room = [], limits.FIXTURE_BYTES
     for path, size in zip(paths, sizes, strict=False):
         if size <= min(room, limits.DOCUMENT_BYTES):

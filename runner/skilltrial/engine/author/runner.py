@@ -52,7 +52,7 @@ class Author:
                 {"author": access}, budget=settings.budget, dry_run=settings.dry_run
             )
             for notice in [_LOCAL_NOTICE.format(access.model)] if access.local else notices:
-                context.reporter.say(notice)
+                context.reporter.warn(notice)
         # The variables of --agent-env are for the agent under test, so the author gets none of them.
         self._agent = ConfiguredAgent(choice.selection, evolve(settings, agent_command=choice.command), {})
         self._executor = JobExecutor(context, self._agent)

@@ -174,7 +174,7 @@ class InstructionFile(Subject):
         if not draft:
             filename = posixpath.basename(self.path)
             raise UserError(f"{path}: the folder has no {filename}; give the path of the draft's file")
-        view = _DraftView(self.view, draft)
+        view = _ViewWithDraft(self.view, draft)
         listing = instruction_names.list_files(repo, view, self.group).own
         tree = trees.load(view, listing, str(path), limits.SKILL_BYTES)
         return evolve(self.load_files(repo), tree=tree)
@@ -266,7 +266,7 @@ def _key_uses(repo: Repository) -> Counter[str]:
     return Counter(map(names.fold_case, (*layout.report_keys.values(), *keys)))
 
 
-class _DraftView:
+class _ViewWithDraft:
     """A view in which the files of a draft replace those at the same paths."""
 
     def __init__(self, view: FileSystemView, files: Mapping[str, bytes]) -> None:

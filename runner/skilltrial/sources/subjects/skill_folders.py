@@ -77,7 +77,7 @@ def load_draft(repo: Repository, skill: Subject, folder: Path) -> Tree:
         trees.list_files(view, ".", hidden=lambda file: file in ignored)
         # View the draft from its parent. A skill at the root of a view would lose folders such as `tests`.
         view, path = FolderView(view.root.parent), view.root.name
-    draft_view = _DraftView(view, path, {join(path, filename) for filename in ignored})
+    draft_view = _ViewWithoutIgnoredFiles(view, path, {join(path, filename) for filename in ignored})
     tree = _load_from_view(draft_view, path).tree
     is_hidden = repo.layout.hidden_from(skill.path)
     return tree.where(lambda entry: not is_hidden(join(skill.path, entry.path)))
@@ -145,7 +145,7 @@ def _ignored_files(repo: Repository, skill: Subject, draft: Path, filenames: Seq
     return {filename for filename in matched if join(skill.path, filename) not in work_tree.entries}
 
 
-class _DraftView:
+class _ViewWithoutIgnoredFiles:
     """A view without the draft's ignored files. Over a plain folder, it lists nothing but the draft."""
 
     def __init__(self, view: FileSystemView, draft_path: str, ignored: Collection[str]) -> None:
