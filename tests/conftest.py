@@ -4,6 +4,7 @@ import functools
 import gc
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,23 +15,19 @@ collect_ignore = ["skills"]
 
 # These files take longest. They start first, so that no worker is left with one of them at the end.
 LONG_FILES = (
-    "engine/test_store.py",
-    "agents/test_user.py",
-    "ci/test_ci_workflow.py",
-    "engine/test_stopping.py",
-    "app/test_run.py",
     "engine/test_clock.py",
-    "app/test_questions.py",
-    "agents/test_every_agent.py",
-    "agents/test_acp.py",
-    "reports/test_own_files.py",
-    "released/test_released.py",
-    "judge/test_documents.py",
-    "review/test_review.py",
-    "app/test_improve.py",
-    "authoring/test_init_author.py",
-    "sandboxes/test_lifecycle.py",
+    "agents/test_user.py",
     "sources/test_git_states.py",
+    "ci/test_ci_workflow.py",
+    "app/test_questions.py",
+    "app/test_improve.py",
+    "engine/test_store.py",
+    "sandboxes/test_lifecycle.py",
+    "review/test_review.py",
+    "app/test_instruction_commands.py",
+    "gateway/test_retries.py",
+    "sources/test_fuzz.py",
+    "local/test_local_server.py",
 )
 
 for name in list(filter(is_foreign, os.environ)):
@@ -40,6 +37,9 @@ os.environ.update(NO_CLOUD)
 # Without cached bytecode, every process that a test starts would compile the whole package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# A version manager's shim for `python3` is slow to start, so the real interpreter goes first on the PATH.
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).resolve().parent), os.environ["PATH"]])
 
 # The reaper's image needs a registry, and every test removes what it starts.
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
@@ -76,7 +76,13 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
+        gc.set_threshold(50_000)  # The default makes the large SDKs much slower to import.
         gc.enable()
+
+
+def pytest_sessionfinish():
+    """Keep pytest's last garbage collections from searching everything that the tests have imported."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

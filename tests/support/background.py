@@ -4,8 +4,6 @@ import contextlib
 import os
 import subprocess
 
-from support import repos
-
 
 class BackgroundCommand:
     """A command that is running. `stdout` and `stderr` are text streams."""
@@ -28,16 +26,9 @@ class BackgroundCommand:
 @contextlib.contextmanager
 def running(repo, *args, env=None):
     """Start skilltrial in this repository, and kill it at the end of the block if it has not finished."""
-    request = {
-        "args": list(map(str, args)),
-        "cwd": str(repo.root),
-        "env": repos._command_environment(args, env),
-    }
-    with repos._FORK_SERVERS_LOCK:
-        servers = repos._fork_servers()
     (stdout, stdout_end), (stderr, stderr_end) = os.pipe(), os.pipe()
     descriptors = [stdout_end, stderr_end, os.open(os.devnull, os.O_WRONLY)]
-    fork = servers._fork(request, descriptors)
+    fork = repo.fork(*args, env=env, descriptors=descriptors)
     for descriptor in descriptors:
         os.close(descriptor)
     with os.fdopen(stdout) as stdout_text, os.fdopen(stderr) as stderr_text:

@@ -64,7 +64,7 @@ class ForkServers:
         stdout, stderr = os.pipe(), os.pipe()
         with tempfile.TemporaryFile("w+") as imported:
             request = {"args": args, "cwd": str(cwd), "env": env}
-            process = self._fork(request, [stdout[1], stderr[1], imported.fileno()])
+            process = self.fork(request, [stdout[1], stderr[1], imported.fileno()])
             os.close(stdout[1])
             os.close(stderr[1])
             outputs = [_Output(stdout[0]), _Output(stderr[0])]
@@ -85,8 +85,11 @@ class ForkServers:
                 modules.extend(names)
         return status, *(output.text() for output in outputs)
 
-    def _fork(self, request, descriptors):
-        """Send a request to the server whose turn it is, and return the new process."""
+    def fork(self, request, descriptors):
+        """Send a request to the server whose turn it is, and return the new process.
+
+        `descriptors` are its standard output, its standard error, and a file for the modules that it imports.
+        """
         with self._lock:
             turn = next(self._turns)
             if turn not in self._connections:

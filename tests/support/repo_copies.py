@@ -5,13 +5,6 @@ import shutil
 from support.repos import Repo
 
 
-def template(folder):
-    """Create an empty repository for tests to copy. It has none of git's sample hooks."""
-    repo = Repo(folder, init=False)
-    repo.git("init", "-q", "-b", "main", "--template=")
-    return repo
-
-
 def copy_of(repo, folder):
     """Copy a repository to a folder, and return the copy."""
     shutil.copytree(repo.root, folder, symlinks=True, copy_function=shutil.copy, dirs_exist_ok=True)

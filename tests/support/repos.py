@@ -66,7 +66,7 @@ class Repo:
         self.root = root
         root.mkdir(parents=True, exist_ok=True)
         if init:
-            self.git("init", "-q", "-b", "main")
+            self.git("init", "-q", "-b", "main", "--template=")  # Without the sample hooks.
 
     def git(self, *args):
         return subprocess.run([*GIT, *args], cwd=self.root, check=True, capture_output=True, text=True).stdout
@@ -94,6 +94,17 @@ class Repo:
             stderr=subprocess.PIPE,
             text=True,
         )
+
+    def fork(self, *args, env=None, descriptors):
+        """Start skilltrial in a fork, and return the process. `ForkServers.fork` explains `descriptors`."""
+        request = {
+            "args": list(map(str, args)),
+            "cwd": str(self.root),
+            "env": _command_environment(args, env),
+        }
+        with _FORK_SERVERS_LOCK:
+            servers = _fork_servers()
+        return servers.fork(request, descriptors)
 
     def cli(self, *args, env=None, timeout=600):
         """Run skilltrial to its end. Use a fork server, unless `env` changes how Python starts."""

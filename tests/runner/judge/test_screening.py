@@ -2,13 +2,14 @@ import pytest
 
 from skilltrial.engine.store import Store
 from skilltrial.judge import known_pairs
+from support.in_process import cli_in_process
 from support.model_server import ModelServer, judging, known_winner, verdict
 from support.trials import PARROT, hello_repo, keyed, tally
 
 
 def run(repo, server, command=PARROT, *options):
     arguments = ["--sandbox", "worktree", "--trials", 2, "--agent-command", command, *options]
-    done = repo.cli("run", "hello", *arguments, env=keyed(server))
+    done = cli_in_process(repo, "run", "hello", *arguments, env=keyed(server))
     return done, repo.report("hello.results.json")
 
 

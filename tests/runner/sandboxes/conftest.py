@@ -3,10 +3,6 @@
 A test that also uses `isolated_kind` runs only for the providers that have containers.
 """
 
-import os
-import sys
-from pathlib import Path
-
 import pytest
 
 from skilltrial.sandboxes.client.sandbox import SandboxLimits
@@ -25,12 +21,6 @@ def pytest_generate_tests(metafunc):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("cluster"):
         cluster.require()
-
-
-@pytest.fixture(autouse=True)
-def python_without_shim(monkeypatch):
-    """Put the real interpreter first on the PATH, because a version manager's shim is slow to start."""
-    monkeypatch.setenv("PATH", str(Path(sys.executable).resolve().parent), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
 import pytest
 
-from support.repo_copies import copy_of, template
+from support.repo_copies import copy_of
+from support.repos import Repo
 
 
 @pytest.fixture(scope="session")
 def empty_repo(tmp_path_factory):
-    return template(tmp_path_factory.mktemp("empty"))
+    return Repo(tmp_path_factory.mktemp("empty"))
 
 
 @pytest.fixture

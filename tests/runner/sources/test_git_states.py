@@ -15,7 +15,7 @@ from skilltrial.app.workflow.event import WorkflowEvent
 from skilltrial.reporter import SILENT
 from skilltrial.sources.branch import changes
 from skilltrial.sources.repository import Repository
-from support.repo_copies import copy_of, template
+from support.repo_copies import copy_of
 from support.repos import Repo, skill_md
 from support.sources import contents, link, look
 
@@ -42,7 +42,7 @@ def naming(companion):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    repo = template(tmp_path_factory.mktemp("original"))
+    repo = Repo(tmp_path_factory.mktemp("original"))
     repo.git("config", "uploadpack.allowFilter", "true")
     repo.write(
         {SKILL: version("good"), HELPER: skill_md("helper", "say: fine")} | case("one") | naming("helper")

@@ -8,6 +8,7 @@ from skilltrial.app import configuration
 from skilltrial.app.planning import planner
 from skilltrial.sources.project import search
 from skilltrial_core.records.bundle import NEW, NONE, PREVIOUS
+from support.in_process import cli_in_process
 from support.repos import REUSING, skill_md
 from support.sources import changed, contents, link, load, look
 
@@ -256,7 +257,9 @@ def test_a_nested_project_gives_its_own_file_where_the_root_has_one_too(repo):
 def test_blame_names_the_hunk_of_the_projects_file(repo):
     project(repo, files={STYLE: "good\n\n\n\nEnd.\n"})
     repo.write({STYLE: "bad\n\n\n\nThe end.\n", f"{SKILL}/SKILL.md": skill_md("a", f"{FOLLOW} Be brief.")})
-    done = repo.cli("blame", "a", "--agent-command", f"cat {STYLE}", "--sandbox", REUSING, "--json")
+    done = cli_in_process(
+        repo, "blame", "a", "--agent-command", f"cat {STYLE}", "--sandbox", REUSING, "--json"
+    )
     assert done.returncode == 0, done.stderr
     hunks = [(hunk["file"], hunk["guilty"]) for hunk in json.loads(done.stdout)["hunks"]]
     assert hunks == [("SKILL.md", False), (STYLE, True), (STYLE, False)]
@@ -265,7 +268,7 @@ def test_blame_names_the_hunk_of_the_projects_file(repo):
 def test_the_files_are_not_among_the_agents_changes(repo):
     project(repo).write({STYLE: "good too\n"})
     agent = f"cat {STYLE}; echo done > out.txt"
-    done = repo.cli("run", "a", "--agent-command", agent, "--sandbox", REUSING, "--trials", 1)
+    done = cli_in_process(repo, "run", "a", "--agent-command", agent, "--sandbox", REUSING, "--trials", 1)
     assert done.returncode == 0, done.stderr
     (case,) = repo.report("a.bundle.json")["cases"]
     runs = [trial["run"] for trial in case["trials"]]

@@ -6,7 +6,7 @@ from skilltrial.errors import UserError
 from skilltrial.sources.git import plumbing
 from skilltrial.sources.subjects import versions
 from skilltrial.tree import Entry, Tree
-from support.repo_copies import copy_of, template
+from support.repo_copies import copy_of
 from support.repos import Repo, skill_md
 from support.sources import CASE, changed, contents, link, look, pick, previous
 
@@ -17,7 +17,7 @@ NEW = OLD + "Keep it short.\n"
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     files = {"skills/s/SKILL.md": OLD, "skills/s/notes.txt": "one\ntwo\n"}
-    return template(tmp_path_factory.mktemp("original")).write(files).commit()
+    return Repo(tmp_path_factory.mktemp("original")).write(files).commit()
 
 
 @pytest.fixture
