@@ -19,7 +19,7 @@ from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.formats.table import DATA_FOLDERS, EVAL_FILES, FORMATS, OWN_FILE
 from skilltrial.sources.layout import RepoLayout
 from skilltrial.sources.parsing import values
-from skilltrial.sources.relpaths import ancestors, join, parent, relative
+from skilltrial.sources.relpaths import ancestors, parent, relative
 from skilltrial.sources.repository import Repository, cached_per_repository
 
 # These folders hold inputs, results of earlier runs or dependencies, and never evals.
@@ -66,14 +66,18 @@ class EvalFileIndex:
         """Return the eval files that are not inside any skill's folder."""
         return self._examine_all(self._candidates.get(None, ()), None)
 
-    def files_of(self, skill: str, eval_folders: Sequence[str], exclude: Collection[str]) -> list[EvalFile]:
+    def files_of(
+        self, skill: str, in_eval_folders: Sequence[str], exclude: Collection[str]
+    ) -> list[EvalFile]:
         """Return a skill's eval files, inside and outside its folder. Those inside leave out `exclude`.
 
-        The files directly in its `eval_folders` count even if git ignores them.
+        `in_eval_folders` are the paths directly in its folders of evals. They count even if git ignores them.
         """
         if skill not in self._files_inside:
-            on_disk = (join(folder, name) for folder in eval_folders for name in self._reader.names(folder))
-            paths = {*self._candidates.get(skill, ()), *filter(detection.path_suggests_evals, on_disk)}
+            paths = {
+                *self._candidates.get(skill, ()),
+                *filter(detection.path_suggests_evals, in_eval_folders),
+            }
             others = sorted(paths.difference(exclude))
             wanted = filter(self._layout.eval_path_test(skill), others) if others else ()
             self._files_inside[skill] = self._examine_all(wanted, skill)

@@ -14,6 +14,7 @@ from skilltrial.sources.formats.protocol import CaseFormat
 from skilltrial.sources.formats.reader import CaseReader
 from skilltrial.sources.formats.table import DATA_FOLDERS, EVAL_FOLDERS, FORMATS, OWN_FILE, OWN_FOLDER
 from skilltrial.sources.parsing import text
+from skilltrial.sources.parsing.names import fold_case
 from skilltrial.sources.relpaths import ancestors, join, parent, relative, within
 from skilltrial.sources.repository import Repository, cached_per_repository
 from skilltrial.sources.subjects import Subject
@@ -79,7 +80,8 @@ def find_case_files(repo: Repository, reader: CaseReader, subject: Subject) -> C
     for case_format in FORMATS:
         search.files += [CaseFile(case_format, file) for file in case_format.find_shared(reader)]
     already_found = {case_file.path for case_file in search.files}
-    other_files = eval_files.index(repo).files_of(subject.path, eval_folders, already_found)
+    in_eval_folders = [join(folder, name) for folder in eval_folders for name in reader.names(folder)]
+    other_files = eval_files.index(repo).files_of(subject.path, in_eval_folders, already_found)
     _add_other_eval_files(reader, subject, other_files, search)
     return search
 
@@ -141,11 +143,25 @@ def _search_eval_folder(
     return files
 
 
+def _may_exist(reader: CaseReader, mirror: str) -> bool:
+    """Return whether the folder above a mirror has its name, in any letter case.
+
+    Most mirrors do not exist, and listing that folder once is faster than looking for each of them.
+    """
+    folder, name = posixpath.split(mirror)
+    if not folder:
+        return True
+    present = reader.cached_for_repository(
+        ("names", folder), lambda: set(map(fold_case, reader.names(folder)))
+    )
+    return fold_case(name) in present
+
+
 def _search_mirror(
     repo: Repository, reader: CaseReader, mirror: str, own_mirrors: Sequence[str], search: CaseSearch
 ) -> None:
     """Add the cases in one of a subject's folders under `tests/` to the search."""
-    if not reader.names(mirror):
+    if not _may_exist(reader, mirror) or not reader.names(mirror):
         return
     if misplaced := reader.child(mirror, OWN_FILE):
         # If the folder above is a mirror too, this folder is simply a case of that other subject.

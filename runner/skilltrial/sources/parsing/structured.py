@@ -133,11 +133,15 @@ def load_toml(text: str, origin: str) -> dict[str, Any]:
 def parse_yaml(text: str, *, strict: bool = False) -> Any:
     """Parse YAML, and raise `MalformedError` if it is invalid. With `strict`, a repeated key is invalid."""
     try:
-        # The check is slow. A short text with no anchor and few nesting characters cannot fail it.
-        if "&" in text or len(text) > _MAX_VALUES or sum(map(text.count, "[{:-?")) > limits.NESTING:
+        # The checks are slow. A short text with no anchor and few nesting characters cannot fail them.
+        needs_checks = (
+            "&" in text or len(text) > _MAX_VALUES or sum(map(text.count, "[{:-?")) > limits.NESTING
+        )
+        if needs_checks:
             _check_yaml_limits(text)
         data = yaml.load(text, _UniqueKeyLoader if strict else _TextLoader)
-        _check_depth(data)
+        if needs_checks:
+            _check_depth(data)
         return data
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None

@@ -36,7 +36,7 @@ class Subject(ABC):
     name: str
     path: str  # Relative to the repository's root. The root itself is ".".
     key: str  # The start of the names of its report files. It is unique in the repository.
-    folder: Path  # The folder on disk that holds its files.
+    folder: Path = field(hash=False)  # The folder on disk that holds its files.
     source_file: str = field(eq=False)  # The path of its main file in the repository, as spelled there.
     document: ParsedDocument = field(eq=False, repr=False)  # The front matter and body of its main file.
 
