@@ -12,6 +12,8 @@ from support.repos import environment
 
 # The released commit that later ones must not be slower than.
 BASELINE_COMMIT = "edb3201"
+# How often a short command is timed on each version. Single runs differ by more than the two versions do.
+ROUNDS = 25
 
 
 @frozen
@@ -64,7 +66,7 @@ def cpu_against_baseline(measure, run_baseline, run_current):
 
     The two take turns, so that other load on the machine affects both. The first turn only fills caches.
     """
-    _, *rounds = [(run_baseline().cpu_seconds, run_current().cpu_seconds) for _ in range(6)]
+    _, *rounds = [(run_baseline().cpu_seconds, run_current().cpu_seconds) for _ in range(ROUNDS + 1)]
     baseline, seconds = (median(column) for column in zip(*rounds, strict=True))
     figure = f"{seconds:.2f} s, {seconds / baseline:.2f}x"
     return row(

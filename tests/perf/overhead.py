@@ -21,6 +21,7 @@ from attrs import evolve
 from perf import peers
 from perf.measure import (
     BASELINE_COMMIT,
+    ROUNDS,
     command,
     cpu_against_baseline,
     print_table,
@@ -76,7 +77,7 @@ def warm(folder):
 def lifecycle(folder):
     """Time 40 trials against a loop that only starts and removes containers."""
     repo, image = warm(folder), base_image().name
-    rounds = [(peers.bare_loop(image, 40, JOBS), trials(repo, 40).seconds) for _ in range(3)]
+    rounds = [(peers.bare_loop(image, 40, JOBS), trials(repo, 40).seconds) for _ in range(5)]
     bare, own_seconds = (median(column) for column in zip(*rounds, strict=True))
     figure = f"{own_seconds:.1f} s, {own_seconds / bare:.2f}x"
     yield row(
@@ -163,7 +164,7 @@ def startup(folder):
         args = ("run", "hello", "--agent-command", calling("echo good"))
         run_baseline = partial(command, baseline_repo, *args, env=keyed(server) | baseline_env)
         run_current = partial(command, repo, *args, env=keyed(server) | current_env)
-        (_, first), *reruns = [(run_baseline().seconds, run_current().seconds) for _ in range(10)]
+        (_, first), *reruns = [(run_baseline().seconds, run_current().seconds) for _ in range(ROUNDS + 1)]
         baseline, seconds = (median(column) for column in zip(*reruns, strict=True))
         what, figure = "an unchanged rerun of 45 trials", f"{seconds:.2f} s, {seconds / baseline:.2f}x"
         baselines = f"{BASELINE_COMMIT}: {baseline:.2f} s; first run: {first:.1f} s"

@@ -15,14 +15,12 @@ from typing import Any
 from attrs import frozen
 
 from skilltrial.errors import UserError
+from skilltrial.sources.files.conventions import AGENT_FOLDERS
 from skilltrial.sources.formats.detection import eval_files
 from skilltrial.sources.parsing import text
 from skilltrial.sources.parsing.models import normalize_key
 from skilltrial.sources.relpaths import ancestors, join, parent, relative, within
 from skilltrial.text import is_text
-
-# The folders in which a skill usually keeps the files that its agent uses.
-AGENT_FOLDERS = frozenset({"assets", "examples", "references", "reference", "scripts", "templates"})
 
 # These patterns match keys in the form that `normalize_key` returns.
 _GRADING_KEY = re.compile(

@@ -14,9 +14,8 @@ from typing import Generic, TypeVar
 from skilltrial import limits
 from skilltrial.case import SKILL_FILE
 from skilltrial.errors import UserError
-from skilltrial.sources import answer_keys
-from skilltrial.sources.answer_keys import AGENT_FOLDERS
 from skilltrial.sources.files.conventions import (
+    AGENT_FOLDERS,
     INSTRUCTION_FILES,
     TESTS,
     SkillMd,
@@ -422,6 +421,8 @@ class RepoLayout(Generic[V]):
     def _answer_keys_in(self, skill: str, is_eval_path: Callable[[str], bool]) -> Collection[str]:
         """Return the skill's files that are not evals themselves, but that some eval grades with."""
         if skill not in self._answer_keys:
+            from skilltrial.sources import answer_keys  # It is slow to import, and `list` seldom needs it.
+
             files = {path for path in self.view.under(skill) if not is_eval_path(path)}
             main_files = [path for path in files if self._all_skill_files.get(parent(path)) == path]
             # A skill with only its main file has nothing to hide.

@@ -8,6 +8,8 @@ from skilltrial.sources.parsing import frontmatter
 from skilltrial.sources.relpaths import join, parent, relative
 
 TESTS = "tests"
+# The folders in which a skill usually keeps the files that its agent uses.
+AGENT_FOLDERS = frozenset({"assets", "examples", "references", "reference", "scripts", "templates"})
 INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
 _INSTRUCTION_FILES_BY_LOWER_CASE = {name.lower(): name for name in INSTRUCTION_FILES}
 

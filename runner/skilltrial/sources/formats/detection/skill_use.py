@@ -7,15 +7,16 @@ which arm made which result, and it would favour the skill whatever the agent di
 import re
 from collections.abc import Collection
 
-_SKILL_MENTION = re.compile(
+# These are compiled on first use, because `list` imports this module and seldom needs them.
+_SKILL_MENTION = (
     r"\S*skill\.md\b|\b(?:references|scripts)/\S+"
     r"|(?:[`'\"/]*[\w:-]+[`'\"]* )?(?:sub-?)?skills?\b(?:['\u2019]s)?"
 )
-_USE_VERB = re.compile(
+_USE_VERB = (
     r"us(?:e|es|ed|ing|age)|utili[sz]\w+|load\w*|invo[kc]\w+|trigger\w*|activat\w+|read(?:s|ing)?|consult\w*"
     r"|call(?:s|ed)?|follow\w*|fire[sd]?|appl(?:y|ies|ied)|open(?:s|ed)?|select\w*|pick\w*|leverag\w+|r[au]ns?"
 )
-_SKILL_IN_TOOL_CALL = re.compile(r"\bSkill\b|\"skill\\?\"|SKILL\\?\.md|skills\\?/")
+_SKILL_IN_TOOL_CALL = r"\bSkill\b|\"skill\\?\"|SKILL\\?\.md|skills\\?/"
 _FILLER_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -43,12 +44,12 @@ def only_asks_about_skill_use(criterion: str, aliases: Collection[str]) -> bool:
         # A plain word, such as "pdf", names the skill only when it is written as a command.
         prefix = "[/$]?" if re.search(r"[-_ ]|\.md\Z", alias) else "[/$]"
         text = re.sub(rf"(?<![\w-]){prefix}{escaped}(?![\w-]|\.\w)(?:[`'\"]? skill)?", "the skill", text)
-    if not _SKILL_MENTION.search(text):
+    if not re.search(_SKILL_MENTION, text):
         return False
-    verbs = [word for word in re.findall(r"\w+", text) if _USE_VERB.fullmatch(word)]
+    verbs = [word for word in re.findall(r"\w+", text) if re.fullmatch(_USE_VERB, word)]
     other_words = [
         word
-        for word in re.findall(r"\w+", _SKILL_MENTION.sub(" ", text))
+        for word in re.findall(r"\w+", re.sub(_SKILL_MENTION, " ", text))
         if word not in _FILLER_WORDS and word not in verbs
     ]
     return bool(verbs) and len(other_words) < 2
@@ -57,7 +58,9 @@ def only_asks_about_skill_use(criterion: str, aliases: Collection[str]) -> bool:
 def looks_for_skill_load(search_text: str, aliases: Collection[str]) -> bool:
     """Decide whether the text that a grader looks for in tool calls names the skill or one of its files."""
     skill_paths = ("references/", *(f"{alias}/" for alias in aliases))
-    return bool(_SKILL_IN_TOOL_CALL.search(search_text)) or any(path in search_text for path in skill_paths)
+    return bool(re.search(_SKILL_IN_TOOL_CALL, search_text)) or any(
+        path in search_text for path in skill_paths
+    )
 
 
 def without_skill_command(prompt: str, aliases: Collection[str]) -> str:
