@@ -423,7 +423,7 @@ def describe_solvers(results: Results, *badges: Badge) -> str:
 
 
 def headline(results: Results) -> str:
-    """Return the answers to all of a run's questions as one paragraph."""
+    """Return one paragraph with the finding of each of a run's comparisons."""
     if not results.badges:
         return "No arms were compared." if results.cases else "No case was run."
     standard = [results.badges[name] for name in comparison_order(results) if name not in results.others]

@@ -70,7 +70,10 @@ def confirmation_rows(bundle: Bundle, case: CaseRecord) -> list[TrialRow]:
 def _rows(
     bundle: Bundle, case: CaseRecord, trials: Sequence[Trial], pairs: Mapping[str, Sequence[Pair]], count: int
 ) -> list[TrialRow]:
-    """Return `count` rows. An arm is in a row if it is in one of its pairs, or has a trial of that number."""
+    """Return a row of the report for each trial number from 1 to `count`.
+
+    A row shows the pairs with that number, their arms, and any other arm that has a trial with that number.
+    """
     recorded = {(trial.arm, trial.number): trial for trial in trials}
     only_standard = all(comparison.name in STANDARD_COMPARISONS for comparison in bundle.comparisons)
     rows = []

@@ -35,7 +35,7 @@ class CommandAgent(Agent):
     def create(cls, command: str | None, small: bool) -> Self:
         """Create the agent. Raises `UserError` if there is no command."""
         if not command or not command.strip():
-            raise UserError("--agent command needs the command that starts it; add --agent-command CMD")
+            raise UserError("the agent named `command` needs a shell command to run; add --agent-command CMD")
         return cls(command)
 
     @property

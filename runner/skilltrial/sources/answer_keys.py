@@ -133,9 +133,9 @@ def used_by_the_skill(
 
 
 def _folder_and_filename(word: str, folder_names: Collection[str]) -> tuple[str | None, str]:
-    """Split a written path into its last folder and its file name.
+    """Split a word that looks like a path into its last folder and its file name.
 
-    The folder is None unless the skill has a folder of that name. The word then means any file of that name.
+    If the skill has no such folder, the folder is None, and the word stands for every file with that name.
     """
     *folders, filename = word.split("/")
     return (folders[-1] if folders and folders[-1] in folder_names else None), filename

@@ -23,7 +23,8 @@ def test_the_help_imports_no_engine_and_no_slow_package(tmp_path):
 def test_list_imports_no_engine_and_no_result_records(tmp_path):
     modules = imported_by(hello_repo(tmp_path), "list", "--json")
     assert "skilltrial.app.planning.untested" in modules
-    assert modules & {*SLOW_PACKAGES, "skilltrial.engine", "skilltrial_core.records.results"} == set()
+    assert modules & {*SLOW_PACKAGES, "skilltrial.engine", "skilltrial_core.records.bundle"} == set()
+    assert modules & {"skilltrial.masking", "skilltrial.sources.cases.plugins", "tomllib"} == set()
 
 
 def test_a_rerun_imports_no_slow_package_and_no_schema_of_another_format(tmp_path):
@@ -32,5 +33,5 @@ def test_a_rerun_imports_no_slow_package_and_no_schema_of_another_format(tmp_pat
     assert repo.cli(*args).returncode == 0
     modules = imported_by(repo, *args)
     assert "skilltrial.sources.formats.table" in modules
-    assert modules & SLOW_PACKAGES == set()
+    assert modules & {*SLOW_PACKAGES, "h11", "pathspec", "skilltrial.gateway.session"} == set()
     assert [name for name in modules if re.search(r"\.formats\.\w+\.(schema|builder)$", name)] == []

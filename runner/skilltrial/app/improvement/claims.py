@@ -89,6 +89,7 @@ class ClaimLog:
         stored = checksums.load(self._path, StoredSplit)
         if stored is None:
             raise UserError(
-                f"{self._path}: this record of the held-out cases is damaged. Delete it to start again."
+                f"{self._path}: this record of the held-out cases is damaged. Delete it, and the cases are "
+                "split again. The count of earlier final tests on them is lost too."
             )
         return stored

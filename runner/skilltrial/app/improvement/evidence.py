@@ -136,6 +136,7 @@ class EvidenceFilter:
                 yield evolve(entry, data=self._clean(entry.data.decode()).encode())
 
     def _describe_trial(self, observation: Observation) -> TrainingTrial:
+        """Return what the author may read about a trial, without secrets or text from held-out cases."""
         trial = observation.trial
         return TrainingTrial(
             number=trial.number,

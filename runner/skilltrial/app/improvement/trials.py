@@ -93,7 +93,7 @@ class TrialRounds:
         return self._target.pair_results(bundle, experiment.comparisons[0])
 
     def observations(self, version: int) -> dict[str, list[Observation]]:
-        """Return the graded trials of a version from `look` and `compare`, by case and in order."""
+        """Return a version's graded trials so far, by case and in the order of their numbers."""
         return {
             case: [by_number[number] for number in sorted(by_number)]
             for (observed, case), by_number in self._observations.items()

@@ -162,7 +162,7 @@ def _is_file(part: Piece) -> bool:
 def _choose_parts(parts: list[Piece], wanted: Sequence[str], skill: Subject) -> list[Piece]:
     """Return the parts that --part names, or by default all of them.
 
-    The default leaves out the repository's other files if the skill is at the repository's root.
+    For a skill at the repository's root, the default leaves out the files that have nothing to do with it.
     """
     names = [part.text for part in parts]
     unknown = [name for name in wanted if name not in names]

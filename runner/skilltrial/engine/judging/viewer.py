@@ -101,8 +101,8 @@ class DocumentViewer:
         provider = self._sandbox_runner.provider
         if not sandboxes.traits(provider.name).isolated:
             self._reporter.warn(
-                "The agent's documents and web pages were not opened. They are opened only in a container, "
-                f"and --sandbox {provider.name} has none. Use --sandbox docker to let the judge see them."
+                "The judge cannot see the documents and web pages that the agent made. They are rendered "
+                f"only in a container, and --sandbox {provider.name} has none. Use --sandbox docker."
             )
             return f"the {provider.name} sandbox has no container for that"
         self._reporter.say(

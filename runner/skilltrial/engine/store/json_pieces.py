@@ -15,6 +15,7 @@ def json_pieces(data: object, to_json: Callable[[object], str]) -> Iterator[byte
     long_strings: list[str] = []
 
     def with_placeholders(value: object) -> object:
+        """Return a copy of the value with a placeholder for each long string, and collect those strings."""
         if isinstance(value, dict):
             return {key: with_placeholders(item) for key, item in value.items()}
         if isinstance(value, list | tuple):

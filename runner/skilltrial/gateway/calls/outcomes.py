@@ -32,8 +32,10 @@ class OutcomeTracker:
         self._fatal: str | None = None
         # Calls that failed after all retries, by conversation. Only a reply to the same one clears an entry.
         self._failed_calls: dict[int, str] = {}
-        self._possible_side_calls: set[int] = set()  # Keys of `_failed_calls`.
-        self._abandoned: str | None = None
+        # The failed calls that may be side calls. A side call is not part of the task, and asks for a title,
+        # for example.
+        self._possible_side_calls: set[int] = set()
+        self._abandoned: str | None = None  # The message about a slow call that the agent gave up on.
         self._got_reply = False
         self._last_received_at = 0.0  # When the agent last received a reply.
         self._used_tools = False

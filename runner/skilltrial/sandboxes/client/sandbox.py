@@ -130,7 +130,7 @@ class SupervisedSandbox:
     def runtime_path(self) -> str:
         """Return the path of the agent's program."""
         if self._layout.runtime is None:
-            raise SandboxError("the sandbox was opened without an agent's program")
+            raise SandboxError("the agent's executable was not mounted in this sandbox")
         return self._layout.runtime
 
     # Files

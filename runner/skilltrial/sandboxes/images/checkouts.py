@@ -41,7 +41,7 @@ def _uses_folder() -> Path:
 
 
 def as_tar(folder: Path) -> Iterator[bytes]:
-    """Yield a folder's contents as a tar archive whose files belong to the agent, a megabyte at a time."""
+    """Yield a folder as a tar archive, a megabyte at a time. The agent's Unix user owns the files in it."""
     buffer = bytearray()
     for piece in _pieces(str(folder)):
         buffer += piece

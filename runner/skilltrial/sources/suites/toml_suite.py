@@ -47,7 +47,9 @@ def _parse_table(value: Any, known_keys: tuple[str, ...], where: str) -> dict[st
 
 def _parse_version(value: object, where: str) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise UserError(f'{where} is {text.excerpt(value)}; give a word or a number, such as "1"')
+        raise UserError(
+            f'{where} is {text.excerpt(value)}; give text in quotes or a number, such as "1.0" or 2'
+        )
     return str(value)
 
 

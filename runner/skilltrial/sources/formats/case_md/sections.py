@@ -269,7 +269,8 @@ def _split_sections(lines: list[Line], origin: str) -> dict[str, _Section]:
             expected_title = PROMPT if turns == 1 else f"Turn {turns}"
             if title != expected_title:
                 raise UserError(
-                    f'{origin}:{line.number}: this is the user\'s turn {turns}; call it "## {expected_title}"'
+                    f"{origin}:{line.number}: this heading starts message {turns} of the user; "
+                    f'rename it to "## {expected_title}"'
                 )
         if title in sections:
             raise UserError(f'{origin}:{line.number}: this is a second "## {title}"; merge it into the first')

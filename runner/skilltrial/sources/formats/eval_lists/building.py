@@ -66,7 +66,8 @@ def _check_file_is_supported(builder: CaseBuilder, is_single_eval: bool) -> None
             advice = f"; give the skill a Dockerfile in {test_folders[0]}" if test_folders else ""
             raise UnsupportedError(
                 builder.file,
-                f"the evals need the image of {dockerfile}, which skilltrial does not build{advice}",
+                f"the evals need the image of {dockerfile}, and skilltrial builds no Dockerfile in that place"
+                f"{advice}",
             )
 
 

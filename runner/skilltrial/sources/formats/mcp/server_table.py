@@ -145,9 +145,11 @@ def parse_servers(value: Any, where: str) -> tuple[AnyMcpServer, ...]:
 def imported_endpoints(table: Mapping[str, ImportedServer], file: str, key: str) -> list[McpEndpoint]:
     """Convert the MCP servers of another tool's eval. Refuse the eval if a server's name is invalid."""
     if invalid := next((name for name in table if not _VALID_NAME.fullmatch(name)), None):
-        raise UnsupportedError(
-            file, f"`{key}` has the name {text.excerpt(invalid)}, which not every agent accepts", key
+        reason = (
+            f"`{key}` has a server named {text.excerpt(invalid)}, and not every agent accepts that name; "
+            "use only letters, digits, hyphens and single underscores"
         )
+        raise UnsupportedError(file, reason, key)
     return [server.endpoint(name) for name, server in table.items()]
 
 
