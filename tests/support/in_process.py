@@ -49,6 +49,7 @@ def cli_in_process(repo, *args, env=None, encoding="utf-8", real_sandboxes=False
         patch.chdir(repo.root)
         patch.setattr("sys.argv", ["skilltrial", *map(str, args)])
         patch.setattr("skilltrial.console.terminal._warnings_printed", set())
+        patch.setattr("skilltrial.console.terminal._printed_after_a_name", set())
         patch.setattr("skilltrial.interrupts.install_handlers", lambda: None)
         cli.main()
     gc.set_threshold(*gc_threshold)  # The command changes it.

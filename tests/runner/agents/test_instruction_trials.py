@@ -85,9 +85,8 @@ def test_an_agent_that_does_not_read_the_name_is_refused_before_any_model_call(t
 def test_a_set_up_that_creates_the_file_gives_no_verdict(tmp_path):
     case = pond_case("CLAUDE.md", files={"setup.sh": "echo Guess. > CLAUDE.md"})
     repo = Repo(tmp_path).write({"CLAUDE.md": RULES["new"]} | case).commit()
-    done = cli_in_process(
-        repo, "run", "CLAUDE.md", "--agent-command", "echo Seven", "--trials", 1, *ON_A_WORKTREE
-    )
+    options = ("--agent-command", "echo Seven", "--trials", 1, *ON_A_WORKTREE)
+    done = cli_in_process(repo, "run", "CLAUDE.md", *options, real_sandboxes=True)
     assert done.returncode == 3
     assert "set-up script puts CLAUDE.md in the workspace" in " ".join((done.stdout + done.stderr).split())
 

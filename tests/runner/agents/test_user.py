@@ -69,8 +69,8 @@ def run(repo, server, *options, env=None, cli=Repo.cli):
     return json.loads(done.stdout)["skills"][0]
 
 
-def run_command(repo, server, *options):
-    return run(repo, server, "--agent-command", ASKING, "--sandbox", REUSING, *options, cli=cli_in_process)
+def run_command(repo, server, *options, cli=cli_in_process):
+    return run(repo, server, "--agent-command", ASKING, "--sandbox", REUSING, *options, cli=cli)
 
 
 def run_in_a_worktree(repo, server, *options):
@@ -98,7 +98,7 @@ def test_the_user_answers_has_its_own_cost_and_is_part_of_the_stored_key(repo):
         assert spending["lost"]["tokens"] is None
         assert "<dt>Simulated user</dt>" in (repo.root / "tests/.reports/hello.html").read_text()
 
-        assert run_command(repo, server, "--dry-run")["trials_reused"] == 2
+        assert run_command(repo, server, "--dry-run", cli=Repo.cli)["trials_reused"] == 2
         assert (
             run_command(repo, server, "--dry-run", "--judge-model", "claude-opus-4-5")["trials_reused"] == 0
         )

@@ -210,6 +210,8 @@ def test_a_second_test_on_fresh_trials_is_another_claim(first_search, searched_r
 def test_grading_the_same_trials_with_another_verifier_is_another_claim(first_search, searched_repo):
     _, first = first_search
     verifier = f"tests/{AGENTS_MD}/{first['held_out'][0]}/verifier/verify.sh"
+    repeated = improve(searched_repo, FIX_AGENTS_MD, *SMALL, subject=AGENTS_MD)
+    assert (repeated["agent_runs"], repeated["earlier_claims"]) == (0, 0)
     searched_repo.write({verifier: 'grep -qi good "$ANSWER"'})
     second = improve(searched_repo, FIX_AGENTS_MD, *SMALL, subject=AGENTS_MD)
     assert (first["earlier_claims"], second["earlier_claims"]) == (0, 1)

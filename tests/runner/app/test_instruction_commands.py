@@ -58,7 +58,7 @@ def test_blame_names_the_line_when_the_edit_also_moves_the_text_and_leaves_a_lin
         (repo.root / name).unlink()
     repo.write({"CLAUDE.md": TEXT.replace("Be kind", "Add poison")})
     (repo.root / "AGENTS.md").symlink_to("CLAUDE.md")
-    move, line = ask(repo, "blame", "CLAUDE.md")["hunks"]
+    move, line = ask(repo, "blame", "CLAUDE.md", cli=Repo.cli)["hunks"]
     assert (move["guilty"], line["guilty"], line["file"], line["line"]) == (False, True, "CLAUDE.md", 2)
     assert "+(the text of AGENTS.md moves to CLAUDE.md)" in move["diff"]
 
@@ -82,7 +82,7 @@ def test_ablate_tests_list_items_and_imports_and_says_what_each_adds_to_a_reques
 
 def test_a_draft_can_be_a_file(repo):
     repo.write({"../short.md": "Be kind.\n"})
-    (row,) = ask(repo, "compare", "CLAUDE.md", "--draft", "../short.md")["comparisons"]
+    (row,) = ask(repo, "compare", "CLAUDE.md", "--draft", "../short.md", cli=Repo.cli)["comparisons"]
     assert (row["wins"], row["losses"], row["errors"]) == (0, 1, 0)
 
 

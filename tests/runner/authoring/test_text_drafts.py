@@ -240,7 +240,7 @@ def test_init_stops_at_the_budget_and_then_goes_on_without_asking_again(repo):
     options = ["--author-agent", "text", "--agent-command", "echo no", "--sandbox", "worktree", "--json"]
     arguments = ["init", "branch-name", "--cases", 1, *options]
     with ModelServer(lambda request: reply_to(request.body["messages"][0]["content"]), key=KEY) as server:
-        stopped = cli_in_process(repo, *arguments, "--budget", 0.001, env=keyed(server))
+        stopped = repo.cli(*arguments, "--budget", 0.001, env=keyed(server))
         assert (stopped.returncode, load(repo, "branch-name")) == (3, []), stopped.stderr
         first_question = server.requests[0].text
         done = cli_in_process(repo, *arguments, env=keyed(server))

@@ -4,12 +4,13 @@ from skilltrial.engine.store import Store
 from skilltrial.judge import known_pairs
 from support.in_process import cli_in_process
 from support.model_server import ModelServer, judging, known_winner, verdict
+from support.repos import Repo
 from support.trials import PARROT, hello_repo, keyed, tally
 
 
-def run(repo, server, command=PARROT, *options):
+def run(repo, server, command=PARROT, *options, cli=cli_in_process):
     arguments = ["--sandbox", "worktree", "--trials", 2, "--agent-command", command, *options]
-    done = cli_in_process(repo, "run", "hello", *arguments, env=keyed(server))
+    done = cli(repo, "run", "hello", *arguments, env=keyed(server))
     return done, repo.report("hello.results.json")
 
 
@@ -20,7 +21,9 @@ def test_a_sound_judge_is_tried_once_and_that_is_paid_for(tmp_path):
     ) as server:
         done, results = run(repo, server)
         assert results["spending"]["judge"]["tokens"]["total"] == server.served.total
-        run(repo, server, PARROT, "--fresh")
+        run(
+            repo, server, PARROT, "--fresh", cli=Repo.cli
+        )  # Another process must find the score in the store.
     assert [bool(known_winner(request)) for request in server.requests] == [True] * 8 + [False] * 8
     assert tally(results) == (2, 0, 0, 0) and "known answers" not in done.stdout + done.stderr
 

@@ -268,7 +268,8 @@ def test_blame_names_the_hunk_of_the_projects_file(repo):
 def test_the_files_are_not_among_the_agents_changes(repo):
     project(repo).write({STYLE: "good too\n"})
     agent = f"cat {STYLE}; echo done > out.txt"
-    done = cli_in_process(repo, "run", "a", "--agent-command", agent, "--sandbox", REUSING, "--trials", 1)
+    options = ("--agent-command", agent, "--sandbox", "worktree", "--trials", 1)
+    done = cli_in_process(repo, "run", "a", *options, real_sandboxes=True)
     assert done.returncode == 0, done.stderr
     (case,) = repo.report("a.bundle.json")["cases"]
     runs = [trial["run"] for trial in case["trials"]]
