@@ -64,6 +64,18 @@ def test_an_outdated_base_is_named_once_when_nothing_has_changed(tmp_path):
     assert (done.stderr + done.stdout).count("may be out of date") == 1
 
 
+def test_an_outdated_base_does_not_hide_that_the_branch_shares_no_history_with_it(tmp_path):
+    repo = hello_repo(tmp_path)
+    repo.git("remote", "add", "origin", str(tmp_path / "missing"))
+    repo.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/trunk")
+    repo.git("checkout", "-q", "--orphan", "unrelated")
+    repo.git("commit", "-q", "-m", "Start again")
+    done = repo.cli("run", "--changed", *WORKTREE)
+    assert done.returncode == 3, done.stderr
+    for words in ("may be out of date", "shares no history with main"):
+        assert (done.stderr + done.stdout).count(words) == 1, done.stderr
+
+
 @pytest.mark.parametrize(
     ("models", "judge"),
     [(["local"], None), (["local", "SmolLM3-3B"], None), (["local", MODEL], "local"), ([MODEL], "local")],

@@ -232,6 +232,8 @@ def plan_run(
     base_rows = [] if experiments or unrun else untested.unreliable_base_rows(status)
     if base_rows or (experiments and not settings.dry_run):  # The results will name the base's problem.
         reporter.say(status.summary)
+        if base_rows and status.no_merge_base_reason:  # Otherwise only an experiment's report gives it.
+            reporter.warn(status.no_merge_base_reason)
         for warning in status.warnings:
             reporter.warn(warning)
     else:
