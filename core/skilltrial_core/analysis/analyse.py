@@ -248,9 +248,9 @@ def _lost_pairs_test(
 
 
 def _make_chip(rule: Rule, tallies: Mapping[str, Tally], trials: int) -> Chip | None:
-    """Return the chip of a passing badge, which names the case that came closest to failing.
+    """Return the note beside a passing badge, called a chip. It names the case that came closest to failing.
 
-    That is the case with the smallest net margin, and among equal ones the case with the fewest wins. A
+    That is the case with the fewest wins minus losses, and among equal ones the case with the fewest wins. A
     Regression badge has a chip only if one more loss would fail a case.
     """
     if trials < FULL_TRIALS:

@@ -1,19 +1,24 @@
 """Build the judge's prompt for a pair, once for each order of the two results."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import frozen
 
 from skilltrial import limits
-from skilltrial.judge import change_text, reply, step_text
+from skilltrial.judge import reply, step_text
 from skilltrial.judge.blinding import FOLDER, NAME, Blinder
 from skilltrial.judge.protocol import JudgeRequest
 from skilltrial.judge.text_budget import byte_size, is_truncated, quote
 from skilltrial.tree import digest_of
 from skilltrial_core.records.bundle import Ending, Picture, Run
+
+if TYPE_CHECKING:
+    from skilltrial.judge.change_text import FormattedChanges
 
 _REVISION = 3  # raise it when blinding or layout changes, so that stored judgements are not reused
 
@@ -185,6 +190,8 @@ def _format_results(
     request: JudgeRequest, blinder: Blinder, sizes: _PromptLimits, *, pictures: bool
 ) -> tuple[list[str | Picture], list[str | Picture], tuple[str, ...]]:
     """Return the subject's result, the baseline's result, and notes on what was left out of them."""
+    from skilltrial.judge import change_text  # A run that reuses its judgements does not need it.
+
     unseen: set[str] = set()
     subject_text = _format_run(request.subject, request.baseline, blinder, sizes, unseen)
     baseline_text = _format_run(request.baseline, request.subject, blinder, sizes, unseen)
@@ -242,7 +249,7 @@ def _format_commits(run: Run, blinder: Blinder) -> str:
     return "\n".join(entries)
 
 
-def _result_parts(run_text: str, changes: change_text.FormattedChanges) -> list[str | Picture]:
+def _result_parts(run_text: str, changes: FormattedChanges) -> list[str | Picture]:
     """Return one whole result: the run's text, its changed files, and each picture after its caption."""
     parts: list[str | Picture] = [run_text]
     parts += ["Workspace changes:", changes.text] if changes.text else ["No workspace changes."]

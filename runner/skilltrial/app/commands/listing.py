@@ -29,8 +29,8 @@ def list_skills(
 ) -> tuple[list[ListedSkill], list[SubjectKind]]:
     """Return the rows to show, and the kind of every subject. Warn about what a run could not test.
 
-    An instruction file with no cases is left out of a list that says what to run, which is so with either
-    option.
+    With `only_changed` or `for_script`, the list says what to run, so it leaves out instruction files that
+    have no cases.
     """
     repo, reporter = request.repo, request.reporter
     all_skills, base = subjects.discover(repo), repo.base(request.settings.base)

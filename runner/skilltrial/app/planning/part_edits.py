@@ -9,7 +9,6 @@ from attrs import evolve
 
 from skilltrial import agents
 from skilltrial.agents import loading_edits, selection, skill_parts, skill_text
-from skilltrial.agents.claude_code import invocation
 from skilltrial.agents.permissions import rules
 from skilltrial.case import SubjectFiles, Task
 from skilltrial.engine.plan import ArmPlan, Experiment
@@ -131,9 +130,13 @@ def _other_edits(experiment: Experiment, previous: ArmPlan, new: ArmPlan, agent:
 def _parts_ignored_in_fork(experiment: Experiment, arm: ArmPlan) -> dict[str, str]:
     """Return the parts of a forked skill that have no effect in the arm's trials, each with the reason."""
     assert arm.skill
+    fields = skill_text.read(arm.skill).fields([skill_parts.HOOKS, "agent"])
+    if not fields:
+        return {}
+    from skilltrial.agents.claude_code import invocation
+
     if not invocation.is_forked(arm.skill):
         return {}
-    fields = skill_text.read(arm.skill).fields([skill_parts.HOOKS, "agent"])
     ignored = {skill_parts.HOOKS: _HOOKS_IN_FORK} if skill_parts.HOOKS in fields else {}
     if "agent" in fields:
         # The name of a plugin's subagent starts with the plugin's name and a colon.

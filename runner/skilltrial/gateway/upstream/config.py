@@ -1,16 +1,19 @@
 """Describes an upstream: the server that model calls go to, and the credentials that go with them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
-from typing import AnyStr
+from typing import TYPE_CHECKING, AnyStr
 
 from attrs import evolve, field, frozen
 
-from skilltrial.gateway import dialects
 from skilltrial.gateway.accounting.prices import ModelPricing, Price
-from skilltrial.gateway.dialects.protocol import Dialect
 from skilltrial.gateway.request import ModelRequest, OutgoingRequest
 from skilltrial.gateway.upstream.adapter import IncomingReply, ProtocolAdapter
+
+if TYPE_CHECKING:
+    from skilltrial.gateway.dialects.protocol import Dialect
 
 # A shorter credential is usually a placeholder such as "none", and redacting it would corrupt replies.
 _MIN_SECRET_LENGTH = 8
@@ -43,6 +46,8 @@ class Upstream:
     @property
     def dialect(self) -> Dialect:
         """Return the dialect in which callers talk to this upstream."""
+        from skilltrial.gateway import dialects  # A run that calls no model does not need them.
+
         return dialects.BY_NAME[self.api]
 
     def build_request(self, request: ModelRequest, base_url: str) -> OutgoingRequest:

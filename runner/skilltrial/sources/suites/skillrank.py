@@ -122,7 +122,9 @@ def _load_verifier_scripts(file: Path, suite_id: str) -> tuple[Path, dict[str, A
         raise UserError(f"{file}: its verifiers are missing; put them in {path.name}, in the same folder")
     data = structured.load_json(text.read(path), str(path))
     if not isinstance(data, dict):
-        raise UserError(f"{path}: the file is not a JSON object; map each task's id to its script")
+        raise UserError(
+            f"{path}: the file is not a JSON object; map each task's id to the text of its verifier script"
+        )
     return path, data[suite_id] if isinstance(data.get(suite_id), dict) else data
 
 

@@ -11,7 +11,6 @@ from attrs import define, field
 from skilltrial import extras
 from skilltrial.errors import UserError
 from skilltrial.gateway import Upstream, model_names
-from skilltrial.gateway.dialects.messages import API_VERSION
 from skilltrial.gateway.lenient_json import Json
 from skilltrial.gateway.request import ModelRequest, OutgoingRequest
 from skilltrial.gateway.upstream.adapter import ProtocolAdapter
@@ -62,6 +61,8 @@ class CloudAdapter(ProtocolAdapter):
         self, request: ModelRequest, default: OutgoingRequest, base_url: str
     ) -> OutgoingRequest:
         """Return the request with the cloud's URL, body format and signature."""
+        from skilltrial.gateway.dialects.messages import API_VERSION
+
         headers = {**default.headers, "accept": "application/json"}
         # Some models at a cloud do not have the SDK's later API version. That version only removes features,
         # so a request that was written for it is valid in the first version too.

@@ -147,7 +147,7 @@ def imported_endpoints(table: Mapping[str, ImportedServer], file: str, key: str)
     if invalid := next((name for name in table if not _VALID_NAME.fullmatch(name)), None):
         reason = (
             f"`{key}` has a server named {text.excerpt(invalid)}, and not every agent accepts that name; "
-            "use only letters, digits, hyphens and single underscores"
+            "use only letters, digits, hyphens, and underscores between them"
         )
         raise UnsupportedError(file, reason, key)
     return [server.endpoint(name) for name, server in table.items()]
@@ -184,7 +184,8 @@ def check_name(name: object, where: str) -> str:
     """Return the name of a server or a tool. Raise `UserError` if some agents would not accept it."""
     if not isinstance(name, str) or not _VALID_NAME.fullmatch(name):
         raise UserError(
-            f"{where} has the name {text.excerpt(name)}; use only letters, digits, - and single _"
+            f"{where} has the name {text.excerpt(name)}; "
+            "use only letters, digits, hyphens, and underscores between them"
         )
     return name
 
