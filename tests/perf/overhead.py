@@ -77,7 +77,7 @@ def warm(folder):
 def lifecycle(folder):
     """Time 40 trials against a loop that only starts and removes containers."""
     repo, image = warm(folder), base_image().name
-    rounds = [(peers.bare_loop(image, 40, JOBS), trials(repo, 40).seconds) for _ in range(5)]
+    rounds = [(peers.bare_loop(image, 40, JOBS), trials(repo, 40).seconds) for _ in range(9)]
     bare, own_seconds = (median(column) for column in zip(*rounds, strict=True))
     figure = f"{own_seconds:.1f} s, {own_seconds / bare:.2f}x"
     yield row(

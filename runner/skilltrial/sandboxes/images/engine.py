@@ -51,7 +51,8 @@ class DockerEngine:
 
     def connect(self, timeout: float, version: str) -> Any:
         """Return a new low-level SDK client for DOCKER_HOST, or else for the current Docker context."""
-        options = {"environment": self.environment, "max_pool_size": 256, "use_ssh_client": True}
+        # The SDK makes a pool of connections for every new URL, so a large pool would slow down each call.
+        options = {"environment": self.environment, "max_pool_size": 16, "use_ssh_client": True}
         api = docker.from_env(version=version, timeout=timeout, **options).api  # type: ignore[arg-type]
         api.trust_env = False  # Otherwise REQUESTS_CA_BUNDLE would replace the engine's own certificate.
         return api
