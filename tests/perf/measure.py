@@ -40,6 +40,7 @@ def command(repo, *args, env=None):
     """Run skilltrial with these arguments in a repository, and measure it. Exit if it does not finish."""
     argv = [sys.executable, "-c", _STOPWATCH, "-m", "skilltrial", *map(str, args)]
     variables = environment(**env or {})
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has cached bytecode.
     done = subprocess.run(argv, cwd=repo.root, env=variables, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         sys.exit(f"skilltrial {args[0]} exited with {done.returncode}:\n{done.stderr}")
@@ -51,14 +52,13 @@ def command(repo, *args, env=None):
 def version_environments(folder):
     """Return the environment variables that run the baseline commit, and those that run the working tree.
 
-    The commit is unpacked in `folder`. Both versions cache their bytecode, as an installed package does.
+    The commit is unpacked in `folder`.
     """
     source = folder / BASELINE_COMMIT
     source.mkdir()
     archive = subprocess.check_output(["git", "archive", BASELINE_COMMIT], cwd=Path(__file__).parents[2])
     subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
-    current = {"PYTHONDONTWRITEBYTECODE": ""}
-    return current | {"PYTHONPATH": f"{source}/core:{source}/runner"}, current
+    return {"PYTHONPATH": f"{source}/core:{source}/runner"}, {}
 
 
 def cpu_against_baseline(measure, run_baseline, run_current):

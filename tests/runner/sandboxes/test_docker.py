@@ -93,6 +93,26 @@ def test_a_trial_needs_only_a_create_an_attach_a_start_and_a_removal(closing):
         ]
 
 
+def test_a_finished_container_is_not_killed(closing, monkeypatch):
+    monkeypatch.setattr("skilltrial.sandboxes.docker.provider._EXIT_SECONDS", 60)
+    provider = closing(DockerProvider(reporter=RecordingReporter()))
+    with open_sandbox(provider):
+        (container,) = containers(run_label(provider))
+    provider.close()
+    now = datetime.datetime.fromisoformat(provider.engine.api.info()["SystemTime"]).timestamp()
+    events = provider.engine.api.events(1, f"{now:.6f}", {"container": container["Id"]}, decode=True)
+    actions = {event["Action"] for event in events}
+    assert ("die" in actions, "kill" in actions, containers(run_label(provider))) == (True, False, [])
+
+
+def test_a_finished_container_that_does_not_end_is_removed_by_force(closing):
+    provider = closing(DockerProvider(reporter=RecordingReporter()))
+    with open_sandbox(provider):
+        (container,) = containers(run_label(provider))
+        provider.engine.api.pause(container["Id"])
+    eventually(lambda: not containers(run_label(provider)))
+
+
 @pytest.mark.parametrize("fault", ["cut", "frozen"])
 def test_an_engine_that_goes_away_is_named_and_hangs_nothing(closing, fault):
     proxy = closing(EngineProxy())

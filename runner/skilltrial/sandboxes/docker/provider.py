@@ -41,6 +41,7 @@ from skilltrial_core.text import plural
 # More starts at once only slow each other down, and `close` has to wait for each of them.
 _MAX_PARALLEL_STARTS = 8
 _MAX_PENDING_REMOVALS = 16  # With this many, a new container waits before it starts.
+_EXIT_SECONDS = 2  # How long a container has to end and remove itself, before it is removed by force.
 _TYPICAL_MEMORY_BYTES = 512 * limits.MB
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,7 @@ class DockerProvider:
         self._starts_in_progress = 0
         self._containers: set[str] = set()
         self._being_removed: set[str] = set()
+        self._exiting: set[str] = set()  # The containers that are expected to end by themselves.
         self._started_any = False
         self._removed_abandoned = False
         self._engine_is_gone = False
@@ -147,6 +149,7 @@ class DockerProvider:
                 self.library.volumes.clear_cache()  # The cause may be a volume that someone has removed.
                 raise error if isinstance(error, SandboxError) else SandboxError(str(error)) from None
             yield sandbox, container
+            self._exiting.add(container)  # Leaving the stack tells its supervisor to exit.
 
     def cancel(self) -> None:
         """End every sandbox now, start to remove the containers, and refuse to open new ones."""
@@ -276,7 +279,9 @@ class DockerProvider:
     def _remove(self, container: str) -> None:
         """Remove a container, and wake the threads that wait for that."""
         try:
-            self.engine.remove_container(container)
+            # Killing a container that is about to end anyway costs the engine more than waiting for it.
+            if not (container in self._exiting and self.engine.wait_until_removed(container, _EXIT_SECONDS)):
+                self.engine.remove_container(container)
             log.debug("removed container %.12s", container)
         except DOCKER_ERRORS as error:  # The container ends by itself, or the next run removes it.
             log.debug("container %.12s was not removed: %s", container, error)
@@ -286,6 +291,7 @@ class DockerProvider:
             with self._state_changed:
                 self._containers.discard(container)
                 self._being_removed.discard(container)
+                self._exiting.discard(container)
                 self._state_changed.notify_all()
 
     def _remove_untracked_containers(self) -> None:

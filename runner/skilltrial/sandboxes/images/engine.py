@@ -176,6 +176,13 @@ class DockerEngine:
             with contextlib.suppress(*DOCKER_ERRORS):
                 self.remove_container(container)
 
+    def wait_until_removed(self, container: str, timeout: float) -> bool:
+        """Wait for a container that removes itself. Return whether the engine reported that it is gone."""
+        try:
+            return not self.api.wait(container, timeout=timeout, condition="removed").get("Error")
+        except DOCKER_ERRORS:
+            return False
+
     def remove_container(self, container: str) -> None:
         """Remove a container, and wait until it is gone, even if someone else is already removing it."""
         deadline = time.monotonic() + self.timeout
