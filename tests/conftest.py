@@ -14,20 +14,23 @@ from support.repos import NO_CLOUD, is_foreign
 collect_ignore = ["skills"]
 
 # These files take longest. They start first, so that no worker is left with one of them at the end.
+# Those that mostly wait are spread out, so that the other workers can use the processor meanwhile.
 LONG_FILES = (
     "engine/test_clock.py",
-    "agents/test_user.py",
     "sources/test_git_states.py",
     "ci/test_ci_workflow.py",
     "app/test_questions.py",
     "app/test_improve.py",
     "engine/test_store.py",
-    "sandboxes/test_lifecycle.py",
-    "review/test_review.py",
+    "agents/test_user.py",
     "app/test_instruction_commands.py",
-    "gateway/test_retries.py",
     "sources/test_fuzz.py",
+    "review/test_review.py",
+    "gateway/test_forwarding.py",
+    "gateway/test_retries.py",
+    "sandboxes/test_lifecycle.py",
     "local/test_local_server.py",
+    "test_fork_server.py",
 )
 
 for name in list(filter(is_foreign, os.environ)):

@@ -1,5 +1,6 @@
 """Runs one trial of a real agent in a container, through the gateway, against a scripted model."""
 
+import importlib
 import json
 
 from attrs import frozen
@@ -79,6 +80,8 @@ def trial(
     model=None,
     **options,
 ):
+    if seconds < 10:  # The built-in agent imports the SDK on its first call, which takes seconds.
+        importlib.import_module("skilltrial.models.sdk")
     agent, task, model = agents.create(name, **options), task or Task((PROMPT,)), model or model_of(name)
     installed = mounted and agent.install(mounted, force=force)
     mounts = [agent.install(one, force=False) for one in task.companions] + ([installed] if mounted else [])

@@ -215,9 +215,10 @@ def test_a_stream_opens_before_the_model_has_finished():
 
 def test_calls_of_all_sessions_share_one_connection():
     with rig() as r, r.gateway.session(r.upstream, MODEL) as other:
+        client = sdk_client(other)  # Importing the SDK can take longer than an idle connection stays open.
         r.post(message(stream=True))
         r.post()
-        sdk_client(other).messages.create(**message())
+        client.messages.create(**message())
     assert len({request.connection for request in r.server.requests}) == 1
 
 
