@@ -66,6 +66,7 @@ def loads(text: str | bytes, cls: type[T]) -> T:
 def to_data(document: Any) -> Any:
     """Convert a record into plain dicts and lists."""
     # cattrs would first generate code for each class, which takes longer than converting most documents.
+    # Unlike `attrs.asdict`, `attr.asdict` turns tuples into lists.
     return attr.asdict(document) if attrs.has(type(document)) else document
 
 

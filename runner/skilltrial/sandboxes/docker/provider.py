@@ -66,7 +66,7 @@ class DockerProvider:
         self._sandboxes = OpenSandboxes()
         self._errors = threads.BackgroundErrors()
         self._start_slots = threading.Semaphore(_MAX_PARALLEL_STARTS)
-        self._state_changed = threading.Condition()  # Guards the next three attributes.
+        self._state_changed = threading.Condition()  # Guards the next four attributes.
         self._starts_in_progress = 0
         self._containers: set[str] = set()
         self._being_removed: set[str] = set()
@@ -149,7 +149,8 @@ class DockerProvider:
                 self.library.volumes.clear_cache()  # The cause may be a volume that someone has removed.
                 raise error if isinstance(error, SandboxError) else SandboxError(str(error)) from None
             yield sandbox, container
-            self._exiting.add(container)  # Leaving the stack tells its supervisor to exit.
+            with self._state_changed:
+                self._exiting.add(container)  # Closing the sandbox tells its supervisor to exit.
 
     def cancel(self) -> None:
         """End every sandbox now, start to remove the containers, and refuse to open new ones."""

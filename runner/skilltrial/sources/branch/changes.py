@@ -152,7 +152,7 @@ def _cases_or_companions_changed(
             return True
 
     eval_folders = {join(subject.path, name) for name in EVAL_FOLDERS}
-    if subject.path in touched:  # The folders on disk may have another letter case.
+    if subject.path in touched:  # Add its folders of evals as they are spelled on disk, such as `Evals`.
         eval_folders.update(locations.own_eval_folders(reader_for(repo, subject, ()), subject))
     if task := repo.layout.task_around(subject.path):
         eval_folders.add(task)

@@ -87,7 +87,7 @@ def find_case_files(repo: Repository, reader: CaseReader, subject: Subject) -> C
 
 
 def find_all_evals(repo: Repository, reader: CaseReader, subject: Subject) -> CaseSearch:
-    """Find a subject's case files, and complete `unread` with the other evals that no agent gets."""
+    """Find a subject's case files, and add to `unread` the evals that are hidden but not read."""
     search = find_case_files(repo, reader, subject)
     if subject.kind.is_invoked:
         _record_hidden_evals(repo, reader, subject, search)
@@ -144,7 +144,7 @@ def _search_eval_folder(
 
 
 def _may_exist(reader: CaseReader, mirror: str) -> bool:
-    """Return whether the folder above a mirror has its name, in any letter case.
+    """Return whether the parent folder of a mirror has an entry with that name, in any letter case.
 
     Most mirrors do not exist, and listing that folder once is faster than looking for each of them.
     """

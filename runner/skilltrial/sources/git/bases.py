@@ -125,7 +125,7 @@ def _main_remote(root: Path) -> str | None:
 
 def _query_default_branch(root: Path, remote: str, base: Base) -> tuple[str, str] | None:
     """Ask a remote for its default branch and that branch's commit. Return None if it does not answer."""
-    from skilltrial.sources.git import remotes
+    from skilltrial.sources.git import remotes  # It is slow to import, and most runs ask no remote.
 
     usual_names = [base.ref.removeprefix(f"{remote}/"), *_DEFAULT_BRANCH_NAMES]
     branches = remotes.query_branches(root, remote, usual_names)

@@ -5,6 +5,7 @@ import logging
 import os
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -114,8 +115,6 @@ def read_blobs(folder: Path, blob_ids: Sequence[str]) -> list[bytes]:
 
 def stream_blobs(folder: Path, blob_ids: Sequence[str]) -> Iterator[bytes]:
     """Yield the content of each blob, with one call to git and one blob in memory at a time."""
-    import tempfile
-
     command = ["git", "-C", str(folder), "cat-file", "--batch", "--buffer"]
     with tempfile.TemporaryFile() as requests:
         requests.write(_one_per_line(blob_ids))

@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import functools
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,10 +20,8 @@ def read(path: Path, origin: str | None = None) -> str:
     try:
         if not path.is_file() and path.exists():
             raise UserError(f"{origin}: this is not a file; replace it with a text file")
-        with path.open("rb", buffering=0) as file:
-            if os.fstat(file.fileno()).st_size > limits.DOCUMENT_BYTES:
-                raise too_large_error(origin)
-            return decode(file.read(), origin)
+        with path.open("rb") as file:
+            return decode(file.read(limits.DOCUMENT_BYTES + 1), origin)
     except OSError as error:
         raise UserError(f"{origin}: {error.strerror}; check the path and its permissions") from None
 
